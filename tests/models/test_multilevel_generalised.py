@@ -7,6 +7,7 @@ from scipy import special, stats
 
 import priorwise as pw
 from priorwise.errors import DataError, IntegrationError
+from priorwise.models.multilevel import integrand
 from priorwise.models.multilevel.engine import Engine
 from priorwise.models.multilevel.generalised import GeneralisedIntegrand
 
@@ -187,3 +188,28 @@ def test_fewer_nodes_at_small_sds_leave_the_likelihood_as_it_is(monkeypatch):
     assert np.mean(integrand._size(values) < integrand.grades[-1][0]) > 0.5
     graded, integrand.grades = integrand(values)[0], []
     assert np.std(graded - integrand(values)[0]) < 0.002
+
+
+@pytest.mark.parametrize("terms", ["a + b + c + d + e + (1 | g)", "a + (a | g)", "a + (1 | g/part)"])
+def test_a_coarser_quadrature_with_a_polynomial_gives_what_the_full_one_does(terms, monkeypatch):
+    rng, i = np.random.default_rng(3), np.arange(600)
+    data = pd.DataFrame(rng.normal(size=(600, 5)), columns=[*"abcde"]).assign(g=i // 15, part=i % 3)
+    effects = rng.normal(size=(2, 40))[:, data.g]
+    data["y"] = rng.poisson(np.exp(0.5 + 0.6 * effects[0] + (0.3 + 0.3 * effects[1]) * data.a))
+    model, exact, call = pw.multilevel(f"y ~ {terms}", data, "poisson"), [], GeneralisedIntegrand.__call__
+
+    def counted(self, values):
+        exact.append(values.shape[1] * (self.scheme.rule.nodes > 3))
+        return call(self, values)
+
+    monkeypatch.setattr(GeneralisedIntegrand, "__call__", counted)
+    monkeypatch.setattr(integrand, "COSTLY", 0)
+    quick = model.fit()
+    assert sum(exact) < 1200
+    monkeypatch.setattr(integrand, "COSTLY", np.inf)
+    direct = model.fit()
+    one, other = quick.summary(), direct.summary()
+    assert ((one["median"] - other["median"]).abs() < one["error"] + other["error"]).all()
+    assert ((one[QUANTILES] - other[QUANTILES]).abs().max(axis=1) < 0.15 * other["sd"]).all()
+    gap = abs(quick.log_marginal_likelihood - direct.log_marginal_likelihood)
+    assert gap < quick.posterior.error + direct.posterior.error

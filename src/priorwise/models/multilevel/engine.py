@@ -1,13 +1,14 @@
 """The way in to the engines for every model but one Gaussian intercept with normal coefficient priors."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from priorwise.errors import IntegrationError
 from priorwise.models.base import Estimate
 from priorwise.models.multilevel import maximum, sampled
 from priorwise.models.multilevel.gaussian import Gaussian, GaussianIntegrand
-from priorwise.models.multilevel.generalised import Generalised, GeneralisedIntegrand
+from priorwise.models.multilevel.generalised import GeneralisedIntegrand
+from priorwise.models.multilevel.likelihood import Generalised
 from priorwise.models.multilevel.specification import Specification
 from priorwise.models.parameters import Priors
 from priorwise.models.posterior import Posterior
@@ -34,14 +35,26 @@ class Engine:
 
     def __init__(self, spec: Specification) -> None:
         check_size(spec)
-        self.data = Gaussian(spec) if spec.outcome.family == "gaussian" else Generalised(spec)
+        self.spec = spec
+
+    @cached_property
+    def data(self) -> Gaussian | Generalised:
+        return Gaussian(self.spec) if self.spec.outcome.family == "gaussian" else Generalised(self.spec)
 
     def posteriors(self, conditions: Sequence[Priors]) -> list[Posterior]:
         if isinstance(self.data, Gaussian):
-            return sampled.posteriors(self.data.spec, partial(GaussianIntegrand, self.data), conditions)
-        return sampled.posteriors(self.data.spec, partial(GeneralisedIntegrand, self.data), conditions)
+            return sampled.posteriors(self.spec, partial(GaussianIntegrand, self.data), conditions)
+        return sampled.posteriors(self.spec, partial(GeneralisedIntegrand, self.data), conditions)
 
     def estimate(self, method: str, intervals: bool) -> Estimate:
-        if isinstance(self.data, Gaussian):
-            return maximum.gaussian(self.data, method, intervals)
-        return maximum.generalised(self.data, method, intervals)
+        try:
+            data = self.data
+        except IntegrationError:
+            if self.spec.outcome.family == "gaussian":
+                raise
+            from priorwise.models.multilevel.laplace import Laplace
+
+            return maximum.generalised(Laplace(self.spec), method, intervals=False)
+        if isinstance(data, Gaussian):
+            return maximum.gaussian(data, method, intervals)
+        return maximum.generalised(data, method, intervals)

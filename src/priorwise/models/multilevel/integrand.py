@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from priorwise.arrays import Flags, Floats
-from priorwise.integrate.emulator import emulated_sample
+from priorwise.integrate.emulator import StandIn, emulated_sample
 from priorwise.integrate.marginals import Marginals, Pair
 from priorwise.integrate.modes import FLOOR, Mode, climb
 from priorwise.integrate.sampler import Sample, importance_sample
@@ -17,7 +17,7 @@ from priorwise.models.multilevel.specification import Specification
 from priorwise.models.parameters import Priors
 from priorwise.priors import Prior
 
-# Above this cost, a polynomial is tried in place of the likelihood.
+# Above this cost, an emulator is tried in place of the likelihood.
 COSTLY = 4e4
 
 
@@ -118,20 +118,28 @@ class Integrand(ABC):
 
     def _climb(self, coordinates: Coordinates, starts: Floats, spread: Floats | float) -> list[Mode]:
         return (
-            climb(lambda x: self._log_density(coordinates, x)[0], starts, spread, gain=0.05)
-            if coordinates.size
-            else []
+            climb(partial(self._height, coordinates), starts, spread, gain=0.05) if coordinates.size else []
         )
+
+    def _cheaper(self) -> Sequence["Integrand"]:
+        """Approximations of this likelihood."""
+        return ()
 
     def _sample(self, coordinates: Coordinates, modes: Sequence[Mode], tolerance: float) -> Sample:
         log_density = partial(self._log_density, coordinates)
-        cloud = emulated_sample(log_density, modes, tolerance) if self.cost > COSTLY else None
+        stand_ins = [
+            StandIn(partial(each._height, coordinates), each.cost / self.cost) for each in self._cheaper()
+        ]
+        cloud = emulated_sample(log_density, modes, tolerance, stand_ins) if self.cost > COSTLY else None
         if cloud is None:
             starts = modes if coordinates.size else np.empty((1, 0))
             cloud = importance_sample(log_density, starts, tolerance=tolerance)
         with np.errstate(all="ignore"):
             values = coordinates.at(cloud.points)[0]
         return Sample(cloud.points, cloud.log_ratios, np.vstack([values, cloud.kept]), cloud.bias)
+
+    def _height(self, coordinates: Coordinates, points: Floats) -> Floats:
+        return self._log_density(coordinates, points)[0]
 
     def _log_density(self, coordinates: Coordinates, points: Floats) -> Pair:
         values, log_prior = coordinates.at(points)

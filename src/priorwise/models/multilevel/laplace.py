@@ -12,23 +12,22 @@ from scipy.sparse.linalg import splu
 from priorwise.arrays import Floats
 from priorwise.errors import IntegrationError
 from priorwise.models.multilevel.densities import State
-from priorwise.models.multilevel.engine import check_size
-from priorwise.models.multilevel.generalised import ONE_EFFECT, Generalised, Scheme
+from priorwise.models.multilevel.likelihood import Likelihood, Scheme
+from priorwise.models.multilevel.quadrature import Rule
 from priorwise.models.multilevel.specification import Specification
 
 MAX_EFFECTS = 10_000
 
 
-class Laplace(Generalised):
+class Laplace(Likelihood):
     def __init__(self, spec: Specification) -> None:
-        check_size(spec)
         if (count := sum(g.size * g.width for g in spec.groupings)) > MAX_EFFECTS:
             raise IntegrationError(
                 f"Maximum likelihood takes up to {MAX_EFFECTS:,} group effects in this kind of model, and "
                 f"there are {count:,}. Use a sample of the groups, or type the benchmarks."
             )
-        self.spec, self.rules, self.modes = spec, [], np.zeros(count)
-        self._merge(spec.whole_design(), ONE_EFFECT[0])
+        super().__init__(spec, spec.whole_design(), Rule(1))
+        self.modes = np.zeros(count)
         self.values = [g.values[self.rows.rows] * self.rows.signs[:, None] for g in spec.groupings]
         starts = np.cumsum([0, *(g.size * g.width for g in spec.groupings)])
         self.columns = np.hstack(

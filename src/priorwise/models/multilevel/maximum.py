@@ -17,7 +17,8 @@ from priorwise.integrate.normals import Z_95
 from priorwise.models.base import Estimate
 from priorwise.models.multilevel import separation
 from priorwise.models.multilevel.gaussian import Gaussian
-from priorwise.models.multilevel.generalised import Generalised, Scheme
+from priorwise.models.multilevel.likelihood import Generalised, Likelihood, Scheme
+from priorwise.models.multilevel.quadrature import Rule
 from priorwise.models.multilevel.specification import Specification
 
 # The search ends this close to the greatest log likelihood, and a boundary this close is taken.
@@ -165,7 +166,7 @@ def _errors(spec: Specification, root: Floats) -> dict[str, float]:
     return dict(zip(spec.coefficients, np.linalg.norm(root, axis=1).tolist(), strict=True))
 
 
-def generalised(data: Generalised, method: str, intervals: bool) -> Estimate:
+def generalised(data: Likelihood, method: str, intervals: bool) -> Estimate:
     spec, search = data.spec, _Search(data)
     if method == "REML":
         raise StudyError(f"REML is for Gaussian models. Use ML for the {spec.outcome.family} family.")
@@ -177,11 +178,12 @@ def generalised(data: Generalised, method: str, intervals: bool) -> Estimate:
     if spec.coefficients and np.abs(mode.root).max() > 1 and separation.is_separated(data.x, data.rows):
         raise _unbounded(spec, "the predictors separate the outcomes, as when a category has no events")
     with np.errstate(all="ignore"):
-        # Laplace's method has no finer rule to move to.
-        mode, scheme = search.refined(mode) if data.rules else (mode, data.first_scheme)
+        scheme = finest = data.first_scheme
+        if isinstance(data, Generalised):
+            mode, scheme = search.refined(data, mode)
+            finest = replace(scheme, rule=data.check_of(scheme.rule))
         surface, bounded = search.surface(scheme), [*range(len(spec.sds)), *[search.first - 1] * has_shape]
         point = surface.snapped(mode, bounded)
-        finest = replace(scheme, rule=data.check_of(scheme.rule)) if data.rules else scheme
         (height,) = search.surface(finest).log_likelihood(point[None])
     coefficients, _, (log_shape,) = search.arguments(point[None])
     found = surface.named(point) | dict(zip(spec.coefficients, coefficients[:, 0].tolist(), strict=True))
@@ -195,7 +197,7 @@ def generalised(data: Generalised, method: str, intervals: bool) -> Estimate:
 class _Search:
     """Points hold the SDs, the angles, any shape, and from `first` on the coefficients, made orthogonal."""
 
-    def __init__(self, data: Generalised) -> None:
+    def __init__(self, data: Likelihood) -> None:
         self.data, spec = data, data.spec
         self.first = len(spec.parameters) - len(spec.coefficients)
         self.centre = data.rough_fit()[0][:, None]
@@ -214,24 +216,24 @@ class _Search:
         spec = self.data.spec
         return Surface(spec, spec.units, lambda x: self.data.log_likelihood(*self.arguments(x), scheme))
 
-    def refined(self, mode: Mode) -> tuple[Mode, Scheme]:
+    def refined(self, data: Generalised, mode: Mode) -> tuple[Mode, Scheme]:
         """The maximum under the first rule whose error is level about it, and so cannot move it."""
-        data, scheme = self.data, self.data.first_scheme
+        scheme = data.first_scheme
         for rule in data.rules[1:] or data.rules:
             scheme = replace(data.anchored(*self.arguments(mode.point[None]), scheme), rule=rule)
-            if self._is_level(mode, scheme):
+            if self._is_level(mode, scheme, finer := data.check_of(rule)):
                 mode, last = self.surface(scheme).best(mode.point, mode.root), mode
                 moved = np.linalg.norm(np.linalg.solve(last.root, mode.point - last.point))
-                if moved < 1 or self._is_level(mode, scheme):
+                if moved < 1 or self._is_level(mode, scheme, finer):
                     return mode, scheme
         raise IntegrationError(
             "The group effects could not be integrated out accurately near the likelihood's maximum. That "
             "happens when an SD is very large for the outcome's scale. Use more data or a simpler model."
         )
 
-    def _is_level(self, mode: Mode, scheme: Scheme) -> bool:
+    def _is_level(self, mode: Mode, scheme: Scheme, finer: Rule) -> bool:
         steps = (mode.root * np.minimum(1, 0.3 / np.abs(mode.root).max(axis=0))).T
-        near, finer = np.vstack([mode.point, mode.point + steps]), self.data.check_of(scheme.rule)
+        near = np.vstack([mode.point, mode.point + steps])
         gaps = self.surface(replace(scheme, rule=finer)).log_likelihood(near)
         return bool(np.ptp(gaps - self.surface(scheme).log_likelihood(near)) < 1e-3)
 

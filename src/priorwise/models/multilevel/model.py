@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from priorwise.arrays import Floats
-from priorwise.errors import FormulaError, IntegrationError, PriorError
+from priorwise.errors import FormulaError, PriorError
 from priorwise.models.base import Description, Estimate, Model
 from priorwise.models.fit import Fit
 from priorwise.models.multilevel import conditional, intercept_ml, simulation
@@ -189,15 +189,7 @@ class Multilevel(Model):
     def _estimate(self, method: str, intervals: bool) -> Estimate:
         if self.intercept is not None:
             return intercept_ml.estimate(self.intercept, method, intervals)
-        try:
-            engine = self._engine
-        except IntegrationError:
-            if self.family == "gaussian":
-                raise
-            from priorwise.models.multilevel import laplace, maximum
-
-            return maximum.generalised(laplace.Laplace(self.spec), method, intervals=False)
-        return engine.estimate(method, intervals)
+        return self._engine.estimate(method, intervals)
 
     def _simulate(self, priors: Priors, draws: int, rng: np.random.Generator) -> PriorPredictive:
         return simulation.prior_predictive(self.spec, priors, draws, rng)

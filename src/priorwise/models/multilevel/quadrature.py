@@ -26,6 +26,8 @@ class Rule:
 
     With `sides`, for one dimension: Gauss-Legendre with `nodes` on each side of the mode, out to where the
     density has died away. That crowds the nodes at the cliff of a group that has only zeros.
+
+    With no nodes: Laplace's method at the modes that the anchor predicts, in a single pass over the rows.
     """
 
     nodes: int
@@ -65,7 +67,10 @@ class Level(Terms):
         self.members, self.sums, self.depth, self.rule, self.tolerance = members, sums, depth, rule, tolerance
 
     def values(self, shift: Floats, state: State) -> Floats:
-        return self._integrate(shift, state)[0]
+        if self.rule.nodes:
+            return self._integrate(shift, state)[0]
+        root, v, _ = self._predicted(shift, state)
+        return self._height(v, shift, state) - stacks.log_det(root)
 
     def slopes(self, shift: Floats, state: State) -> Triple:
         values, mean, (slope, bend) = self._integrate(shift, state)
@@ -131,12 +136,15 @@ class Level(Terms):
         half = stacks.forward(root, stacks.product(turned, slope[:, None])[:, 0] - v)
         return root, stacks.backward(root, half), (half * half).sum(axis=0)
 
+    def _predicted(self, shift: Floats, state: State) -> Triple:
+        """Newton's step from 0, on the anchor in place of the members."""
+        v = np.zeros((self.sums.width, *shift.shape), shift.dtype)
+        derivatives = self.members.rough(self._shifts(v, shift, state), state)
+        return self._newton(v, *self._by_group(*derivatives), state)
+
     def _modes(self, shift: Floats, state: State) -> tuple[Floats, Floats, Floats, Pair]:
         """Each group's mode, the root of the curvature, the height, and the members' slope and curvature."""
-        v = np.zeros((self.sums.width, *shift.shape), shift.dtype)
-        v = self._newton(
-            v, *self._by_group(*self.members.rough(self._shifts(v, shift, state), state)), state
-        )[1]
+        v = self._predicted(shift, state)[1]
         height, slope, bend = self._local(v, shift, state)
         root, step, left = self._newton(v, slope, bend, state)
         length = np.ones_like(height)

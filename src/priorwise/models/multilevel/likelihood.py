@@ -1,0 +1,158 @@
+"""The likelihood of a binary or count model, with its group effects integrated out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from priorwise.arrays import Floats, Ints
+from priorwise.errors import IntegrationError
+from priorwise.integrate.marginals import Pair
+from priorwise.models.multilevel import separation, stacks
+from priorwise.models.multilevel.densities import State, Terms, rows_of
+from priorwise.models.multilevel.effects import nesting
+from priorwise.models.multilevel.quadrature import Level, Rule, Sums
+from priorwise.models.multilevel.specification import Specification
+
+ONE_EFFECT = (Rule(3), Rule(5), Rule(9), *(Rule(nodes, sides=True) for nodes in (7, 12, 24, 48)))
+SEVERAL_EFFECTS = tuple(map(Rule, (3, 5, 7, 9, 13, 19, 27, 39)))
+# Past these, in nodes and in rows times nodes, MCMC is the faster way.
+MAX_NODES, MAX_WORK = 1600, 2e6
+CHUNK = 2**17
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """`smooth` finds modes closely and works in double precision, as finite differences need."""
+
+    rule: Rule
+    anchor: Pair
+    smooth: bool = True
+
+
+class Likelihood(ABC):
+    """Rows with the same `design` are merged. `rule` is the one that searches begin with."""
+
+    def __init__(self, spec: Specification, design: Floats, rule: Rule) -> None:
+        self.spec = spec
+        self.rows = rows = rows_of(spec.outcome, design)
+        self.x = spec.x[rows.rows] * rows.signs[:, None]
+        self.offset = spec.outcome.offset[rows.rows] * rows.signs
+        self.first_scheme = Scheme(rule, rows.anchor_at(rows.saturated, 1.0))
+        self.decays = separation.decays(spec, rows)
+
+    @abstractmethod
+    def log_likelihood(
+        self, beta: Floats, factors: Sequence[Floats], log_shape: Floats, scheme: Scheme
+    ) -> Floats: ...
+
+    def rough_fit(self) -> Pair:
+        """Coefficients by one weighted regression without the groups, and their precision."""
+        slope, bend = (each[:, 0] * self.rows.weights for each in self.first_scheme.anchor)
+        precision = (self.x.T * bend) @ self.x
+        scaled = np.sqrt(bend)[:, None] * self.x
+        sizes = np.linalg.norm(scaled, axis=0) + 1e-300
+        targets = slope / np.sqrt(bend) - np.sqrt(bend) * self.offset
+        return np.linalg.lstsq(scaled / sizes, targets)[0] / sizes, precision
+
+
+class Generalised(Likelihood):
+    """By quadrature, which does one factor or nested intercepts."""
+
+    def __init__(self, spec: Specification) -> None:
+        self.order = sorted(range(len(spec.groupings)), key=lambda g: -spec.groupings[g].size)
+        self.groupings = groupings = [spec.groupings[g] for g in self.order]
+        first, parents = groupings[0], nesting(groupings)
+        if parents is None or (parents and not all(g.is_intercept for g in groupings)):
+            raise IntegrationError(
+                f"Quadrature cannot do a {spec.outcome.family} model with "
+                f"{'crossed factors' if parents is None else 'slopes and several factors'}."
+            )
+        rules = ONE_EFFECT if first.width == 1 else SEVERAL_EFFECTS
+        super().__init__(spec, np.column_stack([first.codes, spec.x, first.values]), rules[0])
+        rows, self.dimension = self.rows, sum(g.width for g in groupings)
+        self.rules = list(filter(self._affords, rules))
+        if not self.rules:
+            raise IntegrationError(
+                f"Quadrature cannot do {self.dimension} effects together on this many rows."
+            )
+        self.basis = first.basis() if first.width > 1 else np.eye(1)
+        values = (first.values[rows.rows] @ np.linalg.inv(self.basis)).T * rows.signs
+        links: list[tuple[Ints, int, Floats, Floats]] = [
+            (first.codes[rows.rows], first.size, values, rows.weights)
+        ]
+        for codes, grouping in zip(parents, groupings[1:], strict=True):
+            links.append((codes, grouping.size, np.ones((1, len(codes))), np.ones(len(codes))))
+        # Single precision is three times as fast, and enough unless the groups' sums are large.
+        sizes = np.bincount(
+            groupings[-1].codes[rows.rows], rows.weights * (1 + 5 * rows.y[:, 0] * rows.either)
+        )
+        is_small = np.linalg.norm(sizes) < 2e4 and not spec.outcome.dispersion
+        self.fast = np.dtype(np.float32 if is_small else float)
+        self.sums = {dtype: [Sums(*link, dtype) for link in links] for dtype in {self.fast, np.dtype(float)}}
+        self.log_units = np.log(spec.units)
+
+    def log_likelihood(
+        self, beta: Floats, factors: Sequence[Floats], log_shape: Floats, scheme: Scheme
+    ) -> Floats:
+        if scheme.smooth and len(log_shape) > 4 and len(log_shape) * len(self.x) > CHUNK:
+            # Close modes take many steps, unless the search starts from those of a point nearby.
+            *middles, shape = (np.median(each, -1, keepdims=True) for each in (beta, *factors, log_shape))
+            scheme = self.anchored(middles[0], middles[1:], shape, scheme)
+        chunks = self._chunks(beta, factors, log_shape, scheme)
+        parts = [level.values(zero, state).sum(axis=0, dtype=float) for level, zero, state in chunks]
+        return np.asarray(np.concatenate(parts) + self.rows.constant(log_shape))
+
+    def effects(
+        self,
+        beta: Floats,
+        factors: Sequence[Floats],
+        log_shape: Floats,
+        scheme: Scheme,
+        rng: np.random.Generator | None,
+    ) -> list[Floats]:
+        """Each grouping's effects (width, levels, N): draws, or without a generator their modes."""
+        parts = [
+            level.draw(zero, state, rng)
+            for level, zero, state in self._chunks(beta, factors, log_shape, scheme)
+        ]
+        found = [np.concatenate(each, axis=-1, dtype=float) for each in zip(*parts, strict=True)]
+        found[0] = stacks.times(np.linalg.inv(self.basis).astype(float), found[0])
+        return [found[self.order.index(g)] for g in range(len(found))]
+
+    def anchored(self, beta: Floats, factors: Sequence[Floats], log_shape: Floats, scheme: Scheme) -> Scheme:
+        """The scheme, with its searches for modes starting from those at one point."""
+        predictor, rows = self.x @ beta + self.offset[:, None], self.rows
+        for grouping, effects in zip(
+            self.spec.groupings, self.effects(beta, factors, log_shape, scheme, None), strict=True
+        ):
+            own = effects[:, grouping.codes[rows.rows], 0] * grouping.values[rows.rows].T
+            predictor += (own.sum(axis=0) * rows.signs)[:, None]
+        return replace(scheme, anchor=rows.anchor_at(predictor, float(log_shape[0])))
+
+    def check_of(self, rule: Rule) -> Rule:
+        return Rule(16, sides=True) if self.dimension == 1 and not rule.sides else rule.check
+
+    def _affords(self, rule: Rule) -> bool:
+        nodes = (rule.nodes * (3 if rule.sides else 1)) ** self.dimension
+        return self.dimension == 1 or bool(nodes <= MAX_NODES and nodes * len(self.x) <= MAX_WORK)
+
+    def _chunks(
+        self, beta: Floats, factors: Sequence[Floats], log_shape: Floats, scheme: Scheme
+    ) -> Iterator[tuple[Level, Floats, State]]:
+        dtype = np.dtype(float) if scheme.smooth else self.fast
+        terms: Terms = self.rows
+        for depth, sums in enumerate(self.sums[dtype]):
+            tolerance = 0.03 if not scheme.smooth else 1e-5 if depth else 1e-9
+            terms = level = Level(terms, sums, depth, scheme.rule, tolerance)
+        own = [factors[g] for g in self.order]
+        own[0] = stacks.times(self.basis, own[0])
+        anchor: Pair = scheme.anchor[0].astype(dtype), scheme.anchor[1].astype(dtype)
+        # Sparse products want several points at once, while arrays past 32 MB are slow to allocate.
+        step = max(min(8, 2**25 // dtype.itemsize // (len(self.x) + 1)), CHUNK // len(self.x), 1)
+        for start in range(0, len(log_shape), step):
+            points = slice(start, start + step)
+            fixed = (self.x @ beta[:, points] + self.offset[:, None]).astype(dtype)
+            state = State(fixed, log_shape[points], [f[..., points].astype(dtype) for f in own], anchor)
+            yield level, np.zeros((sums.size, fixed.shape[1]), dtype), state

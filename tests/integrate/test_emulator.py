@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from priorwise.integrate.emulator import StandIn, emulated_sample
+from priorwise.integrate.modes import climb
+from priorwise.integrate.sampler import TOLERANCE
+
+SHAPES = np.linspace(1.5, 6, 8)
+LEVELS = (0.025, 0.5, 0.975)
+
+
+def log_gammas(x):
+    """The logs of independent gamma variables, which no polynomial of low degree describes."""
+    return (SHAPES * x - np.exp(x) - special.gammaln(SHAPES)).sum(axis=1)
+
+
+def emulate(*errors):
+    counts = []
+
+    def exact(x):
+        counts.append(len(x))
+        return log_gammas(x), x.T[:0]
+
+    stand_ins = [
+        StandIn(lambda x, error=error: log_gammas(x) + error(x), 0.05 * (1 + k))
+        for k, error in enumerate(errors)
+    ]
+    return emulated_sample(exact, climb(log_gammas, np.zeros(8)), TOLERANCE, stand_ins), sum(counts)
+
+
+def smooth(x):
+    return 3 + 0.8 * x[:, 0] - 0.2 * x[:, 1] * x[:, 2]
+
+
+def rough(x):
+    return 0.1 * np.sin(40 * x[:, 0])
+
+
+@pytest.mark.parametrize("errors", [[smooth], [rough, smooth]])
+def test_a_polynomial_corrects_a_stand_in(errors):
+    cloud, evaluations = emulate(*errors)
+    assert evaluations < 500
+    assert abs(cloud.log_evidence) < cloud.error < 0.04
+    for direction, shape in zip(np.eye(8), SHAPES, strict=True):
+        (values,), (margins,) = cloud.marginal(direction).quantiles(LEVELS)
+        assert (np.abs(values - stats.loggamma(shape).ppf(LEVELS)) < margins).all()
+
+
+@pytest.mark.parametrize("errors", [[], [rough], [lambda x: 2.0 * (x[:, 0] < -2)]])
+def test_a_stand_in_that_cannot_be_corrected_is_not_used(errors):
+    assert emulate(*errors)[0] is None
