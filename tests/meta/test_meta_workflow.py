@@ -93,7 +93,9 @@ def test_one_study_gets_a_report(priors):
 def test_figures_show_the_fits_numbers():
     fit = pw.meta(DATA / "bcg.csv", measure="RR", study="author", mods="ablat").fit()
     forest = pw.plot(fit, kind="forest").axes[0]
-    assert forest.get_yticklabels()[2].get_text() == "Rosenthal et al (1)"
+    row = [text.get_text() for text in forest.texts if text.get_position()[1] == 2]
+    shrunken = "{1:.2f} [{0:.2f}, {2:.2f}]".format(*fit.studies().iloc[2, 3:])
+    assert row == ["0.26 [0.07, 0.92]", shrunken, "Rosenthal et al (1)"]
     assert forest.patches[0].get_xy()[:3, 0] == pytest.approx(fit.pooled().loc["pooled"])
     prior, _ = pw.plot(fit, "ablat").axes[0].lines
     assert prior.get_ydata().max() == pytest.approx(14.44308 * 0.797885, rel=1e-3)

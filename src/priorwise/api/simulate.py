@@ -159,8 +159,10 @@ class Simulation:
 
     def html(self) -> str:
         from priorwise.report.formats.html import page
+        from priorwise.report.plots.layout import settle
+        from priorwise.report.plots.style import render
 
-        return page(report.compose(self.record), self.figure)
+        return page(report.compose(self.record), lambda name: render(settle(self.figure(name)), "svg"))
 
     def save(self, out: Folder) -> None:
         """Write simulation.html, simulation.csv and simulation.json."""

@@ -1,5 +1,7 @@
 """The command line. Commands import the library inside their bodies, so that --help loads no numerics."""
 
+import atexit
+import gc
 import io
 import sys
 from importlib import import_module
@@ -41,6 +43,9 @@ class Commands(click.Group):
 @click.version_option(__version__, prog_name="priorwise")
 def main() -> None:
     """Choose, check and report priors for variance components."""
+    # Nearly all objects belong to modules and last until the end, so looking for cycles in them is waste.
+    gc.set_threshold(30_000, 20, 50)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A pipe on Windows cannot take every letter.
         sys.stdout.reconfigure(errors="replace")

@@ -14,7 +14,7 @@ NOUNS = {"effect": "an effect", "heterogeneity": "heterogeneity", "bias": "publi
 PICTURES = {
     "forest": (
         "The studies' estimates and their shrunken effects",
-        "The numbers are the shrunken effects: posterior medians and 95% credible intervals.",
+        "Estimates have 95% confidence intervals. The rest are posterior medians and 95% credible intervals.",
     ),
     "funnel": (
         "Estimates against their standard errors",

@@ -9,6 +9,7 @@ from priorwise.report.document import Document, Picture
 from priorwise.report.formats.html import page
 from priorwise.report.formats.latex import to_latex
 from priorwise.report.formats.markdown import to_markdown
+from priorwise.report.plots.layout import settle
 from priorwise.report.plots.style import render
 
 
@@ -16,11 +17,11 @@ def report_files(
     document: Document, draw: Callable[[str], Figure], formats: Iterable[str]
 ) -> dict[str, bytes]:
     """By path: the report in each of html, docx, tex and md, and the figures in each of pdf, svg and png."""
-    wanted, figure = set(formats), cache(draw)
+    wanted, figure = set(formats), cache(lambda name: settle(draw(name)))
     image = cache(lambda name, kind: render(figure(name), kind))
     files = {}
     if "html" in wanted:
-        files["report.html"] = page(document, figure).encode()
+        files["report.html"] = page(document, lambda name: image(name, "svg")).encode()
     if "docx" in wanted:
         from priorwise.report.formats.word import to_word
 

@@ -5,16 +5,14 @@ import re
 from collections.abc import Callable
 
 from jinja2 import Environment, PackageLoader
-from matplotlib.figure import Figure
 
 from priorwise.report.document import Document, Explorer
-from priorwise.report.plots.style import render
 
 
-def page(document: Document, draw: Callable[[str], Figure]) -> str:
+def page(document: Document, svg: Callable[[str], bytes]) -> str:
     def image(name: str) -> str:
         # As an image, an SVG can neither run a script nor clash with another's ids.
-        return "data:image/svg+xml;base64," + base64.b64encode(render(draw(name), "svg")).decode()
+        return "data:image/svg+xml;base64," + base64.b64encode(svg(name)).decode()
 
     templates = Environment(
         loader=PackageLoader("priorwise.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True

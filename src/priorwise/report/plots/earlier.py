@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from priorwise.report.plots.style import ACCENT, FAINT, INK, MUTED, legend, literal, new_figure
+from priorwise.report.plots.style import ACCENT, FAINT, INK, MUTED, legend, literal, log_ticks, new_figure
 
 # More rows than this go unlabelled.
 LABELLED = 30
@@ -25,10 +24,7 @@ def earlier_figure(panels: Mapping[str, Mapping[str, Any]]) -> Figure:
         shown = range(len(rows))[0 if len(rows) <= LABELLED + 1 else -1 :]
         left.set_yticks(shown, [literal(rows[y]["study"][:30]) for y in shown])
         left.set(xscale="log", xlabel=literal(f"{title}, log scale"), ylim=(len(rows) - 0.4, -0.6))
-        lower, upper = left.get_xlim()
-        left.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if upper < 200 * lower else (1,)))
-        left.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-        left.xaxis.set_minor_formatter(NullFormatter())
+        log_ticks(left.xaxis)
         left.spines["left"].set_visible(False)
         left.tick_params(axis="y", length=0)
 

@@ -1,6 +1,6 @@
 """Figures of a result over family, strength and benchmark."""
 
-import textwrap
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from priorwise.errors import StudyError
-from priorwise.report.plots.style import FAINT, INK, legend, literal, new_figure
+from priorwise.report.plots.style import FAINT, INK, legend, literal, new_figure, wrapped
 from priorwise.report.view import View, capital
 from priorwise.workflow.sensitivity.maps import SensitivityMap
 from priorwise.workflow.sensitivity.members import LABELS
@@ -65,7 +65,7 @@ def _figure(strips: Sequence[Strip], start_label: str) -> Figure:
     # Fixed margins, since working them out takes longer than drawing.
     height = figure.get_figheight()
     figure.set_layout_engine(None)
-    figure.subplots_adjust(0.11, 0.75 / height, 0.98, 1 - 0.25 / height, wspace=0.16, hspace=0.45)
+    figure.subplots_adjust(0.11, 0.75 / height, 0.97, 1 - 0.25 / height, wspace=0.16, hspace=0.45)
     strengths = sorted({cell[1] for strip in strips for cell in strip.cells if cell[1]})
     colours = dict(zip(strengths, colormaps["viridis"](np.linspace(0.8, 0.05, len(strengths))), strict=True))
     lines: dict[float | None, Artist] = {}
@@ -80,24 +80,30 @@ def _figure(strips: Sequence[Strip], start_label: str) -> Figure:
             ax = own[names[row].index(family)]
             colour, marker = colours[strength] if strength else INK, "o" if len(points) < 3 else ""
             (lines[strength],) = ax.plot(*np.transpose(points), color=colour, lw=1.5, marker=marker)
-        ticks = _spaced(sorted({cell[2] for cell in strip.cells}), 3 if columns > 4 else 5)
+        texts = {tick: _short(tick) for tick in sorted({cell[2] for cell in strip.cells})}
+        ticks = _spaced(texts, 3 if columns * max(map(len, texts.values())) > 16 else 5)
         for ax, family in zip(own, names[row], strict=False):
             start = ax.axhline(strip.start, color=INK, lw=0.8, linestyle=(0, (4, 2)))
             if strip.band:
                 ax.axhspan(*strip.band, color=FAINT, alpha=0.7, lw=0)
             ax.set_xscale("log")
             ax.xaxis.set_minor_locator(NullLocator())
-            ax.set_xticks(ticks, [f"{float(f'{tick:.2g}'):g}" for tick in ticks])
+            ax.set_xticks(ticks, [texts[tick] for tick in ticks])
             ax.set_xlabel("Benchmark")
             ax.xaxis.set_label_coords(0.5, -0.16)
             ax.set_title(capital(LABELS[family]), fontsize=9, color=INK, y=1)
-        own[0].set_ylabel(literal(textwrap.fill(strip.label, 28, max_lines=2, placeholder="…")))
+        label = wrapped(strip.label, 28).split("\n")
+        own[0].set_ylabel(literal("\n".join(label[:2]) + "…" * (len(label) > 2)))
         own[0].locator_params(axis="y", nbins=5)
         if strip.is_log:
             own[0].set_yscale("log")
     shown = _spaced(strengths, MOST_LABELS)
     legend(figure, [*((lines[s], f"Strength {s:.3g}") for s in shown), (start, start_label)])
     return figure
+
+
+def _short(value: float) -> str:
+    return re.sub(r"e\+?(-?)0?", r"e\1", f"{float(f'{value:.2g}'):g}")
 
 
 def _spaced(values: Iterable[float], most: int) -> list[float]:

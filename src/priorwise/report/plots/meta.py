@@ -7,12 +7,22 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import AutoLocator, FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FuncFormatter
 
 from priorwise.errors import StudyError
-from priorwise.report.plots.style import ACCENT, FAINT, INK, MUTED, legend, line_style, literal, new_figure
+from priorwise.report.plots.style import (
+    ACCENT,
+    FAINT,
+    INK,
+    MUTED,
+    legend,
+    line_style,
+    literal,
+    log_ticks,
+    new_figure,
+    row_label,
+)
 from priorwise.report.view import capital
 
 Record = Mapping[str, Any]
@@ -43,20 +53,24 @@ def forest(record: Record) -> Figure:
     ax.plot(new[[0, 2]], [ends[1]] * 2, color=INK, linewidth=2.5, solid_capstyle="butt")
     ax.axvline(1 if scale["is_ratio"] else 0, color=INK, linewidth=0.6, zorder=1)
 
-    ticks, rows = ([*places, *ends], [*shrunken.T, pooled, new]) if is_named else (ends, [pooled, new])
-    names = [literal(name if len(name) <= 36 else f"{name[:35]}…") for name in record["labels"] * is_named]
-    ax.set_yticks(ticks, [*names, "Pooled", "A new study"])
-    ax.set(ylim=(ends[1] + step, -step), xlabel=capital(scale["familiar"]))
-    numbers = ax.secondary_yaxis("right")
     decimals = max(2, 1 - math.floor(math.log10(np.ptp(new) / 2 or 1)))
-    texts = [f"{{1:.{decimals}f}} [{{0:.{decimals}f}}, {{2:.{decimals}f}}]".format(*row) for row in rows]
-    numbers.set_yticks(ticks, [text.replace("-", "−") for text in texts], fontsize=8, color=ACCENT)
-    for side, name in ((ax, "left"), (numbers, "right")):
-        side.spines[name].set_visible(False)
-        side.tick_params(axis="y", length=0)
+    form = f"{{1:.{decimals}f}} [{{0:.{decimals}f}}, {{2:.{decimals}f}}]"
+    columns: list[Any] = [("Estimate", INK, places, own.T)] if is_named else []
+    rows = ([*places, *ends], [*shrunken.T, pooled, new]) if is_named else (ends, [pooled, new])
+    inches = 0.0
+    for head, colour, heights, values in [*columns, ("Shrunken" * is_named, ACCENT, *rows)]:
+        texts = [form.format(*row).replace("-", "−") for row in values]
+        inches += 0.1 + 0.062 * max(map(len, texts))
+        for y, text in zip([-1.2 * step, *heights], [head, *texts], strict=True):
+            row_label(ax, y, text, inches, color=colour)
+    names = [name if len(name) <= 36 else f"{name[:35]}…" for name in record["labels"] * is_named]
+    for y, name in zip(rows[0], [*names, "Pooled", "A new study"], strict=True):
+        row_label(ax, y, name)
+    ax.set(ylim=(ends[1] + step, -step), yticks=[], xlabel=capital(scale["familiar"]))
+    ax.spines["left"].set_visible(False)
     if scale["is_ratio"]:
         ax.set_xscale("log")
-        _ratio_ticks(ax.xaxis)
+        log_ticks(ax.xaxis)
     if not is_named:
         inner = [*np.quantile(own[1], [0.01, 0.99]), shrunken.min(), shrunken.max(), *new]
         ax.set_xlim(min(inner), max(inner))
@@ -78,7 +92,14 @@ def funnel(record: Record) -> Figure:
     middle = ax.axvline(centre, color=ACCENT, linewidth=1.2)
     _points(ax, record["y"], record["se"], 16)
     ax.set(ylim=(se[-1], 0), xlabel=capital(record["scale"]["label"]), ylabel="Standard error")
-    legend(figure, [(middle, "Pooled effect"), (limits[0], "95% of estimates expected"), (quiet, "p > 0.05")])
+    legend(
+        figure,
+        [
+            (middle, "Pooled effect"),
+            (limits[0], "95% of estimates expected"),
+            (quiet, "Not significant (p > 0.05)"),
+        ],
+    )
     return figure
 
 
@@ -134,7 +155,7 @@ def pet_peese(record: Record) -> Figure:
     ax.set(
         xlabel="Standard error", ylabel=capital(record["scale"]["label"]), xlim=(0, 1.03 * record["at"][-1])
     )
-    legend(figure, [(line, "Expected estimate"), (band, "95% credible interval")])
+    legend(figure, [(line, "Posterior median"), (band, "95% credible interval")])
     return figure
 
 
@@ -153,7 +174,7 @@ def bayes_factors(record: Record) -> Figure:
         ax.set_xticks(np.log(factors), [f"×{factor:g}" for factor in factors])
         ax.set_ylim(low - (high - low) / 15, high + (high - low) / 15)
         if high - low < 3.5:
-            marks = np.log10([0.001, 0.01, 0.1, 1 / 3, 1, 3, 10, 30, 100, 1000])
+            marks = np.log10([0.001, 0.01, 1 / 30, 0.1, 1 / 3, 1, 3, 10, 30, 100, 1000])
             ax.set_yticks(marks[(marks > ax.get_ylim()[0]) & (marks < ax.get_ylim()[1])])
         else:
             ax.locator_params(axis="y", integer=True, nbins=6)
@@ -173,7 +194,7 @@ def densities(panels: Record) -> Figure:
     figure, axes = new_figure(len(panels), height=2.4)
     entries: dict[str, Artist] = {}
     for ax, (title, panel) in zip(axes, panels.items(), strict=True):
-        x, top = np.asarray(panel["x"]), 0.0
+        x, top, masses = np.asarray(panel["x"]), 0.0, dict[float, list[str]]()
         shown = [label for label in ("Prior", "Posterior") if label in panel]
         for label in shown:
             is_main = label == shown[-1]
@@ -190,17 +211,9 @@ def densities(panels: Record) -> Figure:
                     "markevery": [1],
                 }
                 ax.plot([place] * 2, [0, 0.92 * mass], marker="o", markersize=4, **style | stem)
-                ax.annotate(
-                    f"P = {mass:.2f}" if mass >= 0.005 else "P < 0.01",
-                    (place, 0.92 * mass),
-                    (5 if is_main or place <= x[0] else -5, 3 if is_main or place > x[0] else -9),
-                    ax.get_xaxis_transform(),
-                    "offset points",
-                    ha="left" if is_main or place <= x[0] else "right",
-                    color=style["color"],
-                    fontsize=8,
-                    bbox={"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0.6},
-                )
+                masses.setdefault(place, []).append(f"{label.lower()} {_probability(mass)}")
+        lines = [f"Probability of {place:g}: {', '.join(own)}" for place, own in masses.items()]
+        ax.set_title("\n".join(lines), fontsize=8, color=INK)
         ax.set(xlabel=literal(title), ylim=(0, 1.08 * top or 1))
     for ax in axes[::2]:
         ax.set_ylabel("Density")
@@ -214,14 +227,8 @@ def _points(ax: Axes, x: Any, y: Any, sizes: Any) -> None:
     ax.scatter(x, y, sizes, color=MUTED, alpha=alpha, edgecolors="white", linewidths=0.4, zorder=3)
 
 
-def _ratio_ticks(axis: Axis) -> None:
-    low, high = axis.get_view_interval()
-    if high / low > 5:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 1000 else (1,)))
-    else:
-        axis.set_major_locator(AutoLocator())
-    axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+def _probability(mass: float) -> str:
+    return "< 0.01" if mass < 0.005 else "> 0.99" if 0.995 < mass < 1 else f"{mass:.2f}"
 
 
 def _tick(tens: float) -> str:

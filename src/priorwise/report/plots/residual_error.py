@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from priorwise.errors import StudyError
-from priorwise.report.plots.style import ACCENT, COLOURS, MUTED, legend, literal, new_figure
+from priorwise.report.plots.style import ACCENT, COLOURS, MUTED, legend, literal, log_ticks, new_figure
 from priorwise.report.view import View
 
 Record = Mapping[str, Any]
@@ -49,11 +49,8 @@ def error_figure(outcomes: Mapping[str, Record]) -> Figure:
         ax.set_title(literal(label))
         if key in ("sd", "cv") and np.max(curves[key]) > 8 * np.min(curves[key]) > 0:
             ax.set_yscale("log")
-        for axis in (ax.xaxis, ax.yaxis):
-            axis.set(
-                major_formatter=FuncFormatter(lambda v, _: f"{v:g}".replace("-", "−")),
-                minor_formatter=NullFormatter(),
-            )
+            log_ticks(ax.yaxis)
+        log_ticks(ax.xaxis, 6)
         if key == "cv":
             ax.yaxis.set_major_formatter(FuncFormatter(lambda v, _: f"{100 * v:g}%"))
         elif key == "additive_share":

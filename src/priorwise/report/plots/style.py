@@ -1,7 +1,8 @@
 """The look that every figure shares. Nothing here touches pyplot or Matplotlib's global settings."""
 
 import io
-import textwrap
+import math
+import re
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +10,10 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import ScaledTranslation
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; the dashes do the same in print.
 COLOURS = ("#6b7280", "#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#56b4e9")
@@ -38,6 +42,9 @@ def new_figure(
         ax.spines[["top", "right"]].set_visible(False)
         ax.spines[["left", "bottom"]].set_color(MUTED)
         ax.tick_params(labelsize=8, color=MUTED, labelcolor=INK, length=3)
+        # Ticks that do not depend on the panel's size can be measured before it is placed.
+        ax.locator_params("x", nbins={1: 8, 2: 7, 3: 5}.get(columns, 4))
+        ax.locator_params("y", nbins=6 if height > 2 else 4)
         for text in (ax.xaxis.label, ax.yaxis.label, ax.title, ax.xaxis.offsetText, ax.yaxis.offsetText):
             text.set(fontsize=9, color=INK)
     return figure, axes[:panels]
@@ -58,7 +65,35 @@ def literal(text: object) -> str:
 
 def axis_label(text: str) -> str:
     """Wrapped, to stay clear of the next panel and of the power of ten at the end of the axis."""
-    return literal(textwrap.fill(text, 36))
+    return literal(wrapped(text, 36))
+
+
+def wrapped(text: str, width: int) -> str:
+    """Lines that end at a space or, within a long name, after an underscore."""
+    lines = [""]
+    for piece in re.findall(rf"[^ _]{{1,{width}}}[ _]*|[ _]+", text):
+        if len((lines[-1] + piece).rstrip()) > width:
+            lines.append("")
+        lines[-1] += piece
+    return "\n".join(line.rstrip() for line in lines if line)
+
+
+def row_label(ax: Axes, y: float, text: str, inches: float = -0.05, **options: Any) -> None:
+    """Text that ends this far from a panel's left edge or, if positive, its right. Cheaper than a tick."""
+    place = ax.get_yaxis_transform() + ScaledTranslation(inches, 0, ax.figure.dpi_scale_trans)
+    look = {"fontsize": 8, "color": INK, "ha": "right", "va": "center_baseline"} | options
+    ax.text(float(inches > 0), y, literal(text), look, transform=place)
+
+
+def log_ticks(axis: Axis, most: int = 8) -> None:
+    """Round numbers along a log axis, no more than about `most`, with no minor ticks."""
+    low, high = axis.get_view_interval()
+    decades = math.log10(high) - math.log10(low)
+    steps = (1, 2, 5) if 3 * decades < most else (1, 3) if 2 * decades < most else (1,)
+    linear = MaxNLocator(most - 2, steps=[1, 2, 2.5, 5, 10])
+    axis.set_major_locator(LogLocator(subs=steps, numticks=most + 1) if decades > 0.7 else linear)
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
 
 
 def legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:

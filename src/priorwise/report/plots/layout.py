@@ -1,0 +1,71 @@
+"""Placing a finished figure's panels, once for every format that it is saved in.
+
+Matplotlib's constrained layout measures every label many times on each save, which takes longer than
+drawing. A grid of equal panels needs one measurement.
+"""
+
+from functools import cache
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox, ScaledTranslation
+
+from priorwise.arrays import Floats
+
+# In inches: the space around each panel's labels, and the further gap between columns and between rows.
+PAD, GAPS = 0.045, (0.12, 0.04)
+
+
+def settle(figure: Figure) -> Figure:
+    """The figure, with its panels and axis labels fixed in place."""
+    if figure.get_layout_engine() is None:
+        return figure
+    figure.set_layout_engine(None)
+    renderer = _ruler(figure.dpi)
+    rows, columns = figure.axes[0].get_gridspec().get_geometry()  # type: ignore[union-attr]
+    cells = [divmod(ax.get_subplotspec().num1, columns) for ax in figure.axes]  # type: ignore[union-attr]
+    margins = np.zeros((rows, columns, 4))
+    for ax, cell in zip(figure.axes, cells, strict=True):
+        margins[cell] = _margins(ax, renderer) + PAD
+    left, right = margins[..., [0, 2]].max(axis=0).T
+    below, above = margins[::-1, :, [1, 3]].max(axis=1).T
+    below[0] += sum(key.get_window_extent(renderer).y1 for key in figure.legends) / figure.dpi
+    xs, width = _spread(figure.get_figwidth(), left, right, GAPS[0])
+    ys, height = _spread(figure.get_figheight(), below, above, GAPS[1])
+    for ax, (row, column) in zip(figure.axes, cells, strict=True):
+        ax.set_position((xs[column], ys[-1 - row], width, height))
+    return figure
+
+
+@cache
+def _ruler(dpi: float) -> RendererBase:
+    """One for all figures, since Matplotlib remembers the sizes of texts by renderer."""
+    return RendererAgg(1, 1, dpi)  # type: ignore[no-untyped-call]
+
+
+def _margins(ax: Axes, renderer: RendererBase) -> Floats:
+    """How many inches the labels reach to the left, below, to the right and above. Pins the labels there."""
+    figure, frame = ax.figure, ax.bbox
+    boxes = [axis.get_tightbbox(renderer, for_layout_only=True) for axis in (ax.xaxis, ax.yaxis)]
+    boxes += [text.get_window_extent(renderer) for text in ax.texts]
+    x, y = ax.yaxis.label.get_position()[0] - frame.x0, ax.xaxis.label.get_position()[1] - frame.y0
+    for axis, start, shift in ((ax.xaxis, (0.5, 0), (0, y)), (ax.yaxis, (0, 0.5), (x, 0))):
+        moved = ScaledTranslation(shift[0] / figure.dpi, shift[1] / figure.dpi, figure.dpi_scale_trans)
+        axis.set_label_coords(start[0], start[1], ax.transAxes + moved)
+    whole = Bbox.union([frame, *filter(None, boxes)])
+    reach = np.abs(np.subtract(whole.extents, frame.extents))
+    if ax.get_title():
+        reach[3] = max(reach[3], ax.title.get_window_extent(renderer).y1 - frame.y1)
+        # A title must clear the axis's power of ten, so room is kept for both.
+        reach[3] += (whole.y1 - frame.y1) * bool(ax.yaxis.offsetText.get_text())
+    return np.asarray(reach / figure.dpi)
+
+
+def _spread(length: float, before: Floats, after: Floats, gap: float) -> tuple[Floats, float]:
+    """Where each panel starts, and the size that they share, as shares of the figure's length."""
+    size = max((length - before.sum() - after.sum() - gap * (len(before) - 1)) / len(before), 0.2)
+    ends = np.cumsum(before + size + after + gap)
+    return (ends - gap - after - size) / length, size / length
