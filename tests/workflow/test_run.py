@@ -136,7 +136,7 @@ def test_everything_plots_and_prints(results):
     check = fit.model.prior_predictive(seed=1, draws=50)
     for thing in (fit.priors["sigma"], {"a": "half_normal(scale=1)"}, fit, results.fits, check, results):
         assert pw.plot(thing).axes[0].has_data()
-    line = pw.plot(fit, "ses_cwc").axes[0].has_data()[0]
+    line = pw.plot(fit, "ses_cwc").axes[0].lines[0]
     assert np.trapezoid(line.get_ydata(), line.get_xdata()) == pytest.approx(1, abs=0.01)
     for thing in (fit, results.fits, fit.priors):
         assert "sd(school)" in repr(thing)
