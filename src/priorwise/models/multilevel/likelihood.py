@@ -96,10 +96,9 @@ class Generalised(Likelihood):
     def log_likelihood(
         self, beta: Floats, factors: Sequence[Floats], log_shape: Floats, scheme: Scheme
     ) -> Floats:
-        if scheme.smooth and len(log_shape) > 4 and len(log_shape) * len(self.x) > CHUNK:
-            # Close modes take many steps, unless the search starts from those of a point nearby.
-            *middles, shape = (np.median(each, -1, keepdims=True) for each in (beta, *factors, log_shape))
-            scheme = self.anchored(middles[0], middles[1:], shape, scheme)
+        if scheme.smooth and len(log_shape) * len(self.x) > CHUNK and self._are_near(beta, factors):
+            # Close modes take many steps, unless the search starts from those of a neighbour.
+            scheme = self.anchored(beta[:, :1], [f[..., :1] for f in factors], log_shape[:1], scheme)
         chunks = self._chunks(beta, factors, log_shape, scheme)
         parts = [level.values(zero, state).sum(axis=0, dtype=float) for level, zero, state in chunks]
         return np.asarray(np.concatenate(parts) + self.rows.constant(log_shape))
@@ -133,6 +132,12 @@ class Generalised(Likelihood):
 
     def check_of(self, rule: Rule) -> Rule:
         return Rule(16, sides=True) if self.dimension == 1 and not rule.sides else rule.check
+
+    def _are_near(self, beta: Floats, factors: Sequence[Floats]) -> bool:
+        """Whether these are several points with much the same predictors and SDs."""
+        gaps = self.x[:: 1 + len(self.x) // 200] @ (beta - beta[:, :1])
+        is_level = all(np.ptp(f, axis=-1).max() < np.abs(f[..., 0]).max() / 2 for f in factors)
+        return bool(beta.shape[1] > 4 and np.abs(gaps).max() < 1 and is_level)
 
     def _affords(self, rule: Rule) -> bool:
         nodes = (rule.nodes * (3 if rule.sides else 1)) ** self.dimension

@@ -15,7 +15,7 @@ import numpy as np
 from priorwise.arrays import Floats, Ints
 from priorwise.integrate.marginals import Pair
 from priorwise.models.multilevel import stacks
-from priorwise.models.multilevel.densities import State, Terms, Triple
+from priorwise.models.multilevel.densities import TOP, State, Terms, Triple
 
 TURNS = 50
 
@@ -172,7 +172,7 @@ class Level(Terms):
             self._sides(centre, root, top, shift, state) if self.rule.sides else self._hermite(centre, root)
         )
         for v, log_weight in nodes:
-            mass = np.exp(np.maximum(self._height(v, shift, state) - top + log_weight, -80))
+            mass = np.exp(np.clip(self._height(v, shift, state) - top + log_weight, -80, TOP))
             total += mass
             moment += mass * v[0]
         return top + np.log(total) - stacks.log_det(root), moment / total, derivatives
