@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from priorwise.errors import DataError, PriorwiseWarning
-from priorwise.tables import as_factor, as_numbers, grid, read, read_table
+from priorwise.tables import as_factor, as_numbers, bulk, delimited, grid, read, read_table
 
 CLEAN = "école,score,sex\n1.1,2.5,f\n1.10,-1.25,m\nZürich,,f\n007,1200,m\n"
 COLUMNS = ["école", "score", "sex"]
@@ -63,6 +63,10 @@ SAVED = {
     "notes with breaks": each_line('{},"a\nb",{},{}\n'),
     "notes with inch marks": each_line('{},5" disk,{},{}\n'),
     "row names": each_line("{i}\t{}\t{}\t{}\n").removeprefix("0\t"),
+    **{
+        f"units {row}": CLEAN.replace("sex\n", f"sex\n{row}\n")
+        for row in [",mg/L,", "id,[pts],-", ",%,m/f", ",h"]
+    },
     "letter case": CLEAN.replace("école,score", "E\u0301COLE,Score"),
     **{
         f"missing as {gap}": CLEAN.replace(",,", f",{gap},")
@@ -99,6 +103,7 @@ def test_files_as_people_save_them(load, form):
         (CLEAN.replace("-1.25,m", '-1.25,"m'), "Line 3 opens a quotation mark"),
         (CLEAN + "Total,1201.25,\n", "Line 6 starts with 'Total'"),
         (CLEAN + "Total,1201.25,\n,,\n", "Line 6 starts with 'Total'"),
+        ("école,score,age,sex\nId,Total mark,Age,Sex\na,1,9,f\nb,2,8,m\n", "Line 2 .* a second header"),
         (b"PK\x03\x04\0\0\x08\0", "not text"),
     ],
 )
@@ -186,6 +191,41 @@ def test_quoted_separators_do_not_cost_the_fast_path(load, monkeypatch):
     monkeypatch.delattr(grid.Grid, "parse_rows")
     labels = [f"Smith, {'J,' * (i % 90)}{i}" for i in range(5000)]
     assert load("g,y\n" + "".join(f'"{label}",1\n' for label in labels), ["g"], ["g"]).g.tolist() == labels
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_untidy_lines_are_read_in_bulk_as_they_are_by_rows(load, monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    is_spaced, is_faulty = seed % 2, seed % 3 == 0
+    cells = [
+        [rng.choice(["a", "b1", '"c, d"', '"e  f"']), str(i), rng.choice([".", "2.5"])] for i in range(150)
+    ]
+    if is_faulty:
+        cells[120].append("7")
+        del cells[130][: seed % 4]
+    lines = [
+        "".join(" " * rng.integers(i > 0, 4) + cell for i, cell in enumerate(row)) + " " * rng.integers(3)
+        if is_spaced
+        else ",".join(row) + "," * rng.integers(3)
+        for row in cells
+    ]
+    ending = ["\n", "\r\n", "\r", "\n\n"][seed // 2 % 4]
+    text = ending.join(["g x y" if is_spaced else "g,x,y", *lines])
+    monkeypatch.setattr(bulk, "BLOCK", 100)
+    if is_faulty:
+        with pytest.raises(DataError, match=r"has [4-6] fields"):
+            load(text, None, ["g"])
+        return
+    with monkeypatch.context() as patch:
+        patch.delattr(grid.Grid, "parse_rows")
+        table = load(text, None, ["g"])
+    monkeypatch.setattr(delimited, "parse_in_bulk", lambda *_: None)
+    pd.testing.assert_frame_equal(table, load(text, None, ["g"]), check_index_type=False)
+
+
+def test_a_first_row_of_data_is_not_taken_for_units(load):
+    assert len(load("sex,y\nm,NA\nf,1\nm,2\n", None, ())) == 3
+    assert len(load("id,t,DV\nA,0,BLQ\nA,1,2\nA,2,3\n", ["t", "DV"], ["DV"])) == 3
 
 
 def test_paths(tmp_path, monkeypatch):

@@ -175,6 +175,9 @@ def test_an_effect_cannot_vary_twice_by_one_group():
 def test_limits_on_size(monkeypatch):
     with pytest.raises(DataError, match=r"600 columns.*limit is 500"):
         build_design("~ factor(id)", pd.DataFrame({"id": range(600)}))
+    monkeypatch.setattr("priorwise.tables.design.MAX_GROUPS", 2)
+    with pytest.raises(DataError, match="groups, and the limit is 2"):
+        build_design("y ~ (1 | g)", DATA)
     monkeypatch.setattr(matrix, "MAX_CELLS", 50)
     with pytest.raises(DataError, match="3 columns of 18 rows"):
         build_design("y ~ a", DATA)

@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -131,6 +132,18 @@ def test_a_sheet_laid_out_for_reading(tmp_path):
         rows[5][2] = cell
         with pytest.raises(DataError, match=f"'{cell}' in row 6"):
             design_of(workbook(tmp_path / "book.xlsx", Data=rows))
+
+
+@pytest.mark.parametrize("ending", ["xls", "ods", "xlsb"])
+def test_other_kinds_of_workbook(ending, tmp_path):
+    """Each has a sheet of notes, a title and a row of units. The first two also have a merged label."""
+    path = Path(__file__).parents[1] / "data" / "workbooks" / f"book.{ending}"
+    assert_is_the_frame(path)
+    assert_is_the_frame(f"{path}#data")
+    assert read_table(path, ["y"]).index.tolist() == [6, 7, 8, 9, 10]
+    (cut := tmp_path / path.name).write_bytes(path.read_bytes()[:600])
+    with pytest.raises(DataError, match="may be damaged"):
+        read_table(cut)
 
 
 @pytest.fixture(params=["sav", "dta"])

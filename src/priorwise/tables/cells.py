@@ -44,6 +44,14 @@ class Cells(NamedTuple):
         return cls(codes, cells if MISSING.isdisjoint(cells) else ["" if c in MISSING else c for c in cells])
 
 
+def looks_numeric(cell: str) -> bool:
+    return bool(_NUMBER_LIKE.fullmatch(cell.translate(_SIGNS_AND_SPACES)))
+
+
+def is_missing_number(cell: str) -> bool:
+    return cell in MISSING or bool(_MISSING_NUMBER.fullmatch(cell))
+
+
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that most cells can only be read with: 0,5 says a comma, but 1,500 says nothing."""
     lead = 0

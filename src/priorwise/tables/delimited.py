@@ -10,20 +10,19 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-import numpy as np
 import pandas as pd
 from charset_normalizer import from_bytes
 
-from priorwise.arrays import Flags, Ints
 from priorwise.errors import DataError
+from priorwise.tables.bulk import BLOCK, parse_in_bulk
 from priorwise.tables.cells import decimal_mark
 from priorwise.tables.grid import Grid
-from priorwise.tables.layout import HEAD_ROWS, Row, find_header, not_empty, summary_label, usual_width
+from priorwise.tables.layout import HEAD_ROWS, Row, find_header, not_empty, usual_width
 from priorwise.tables.names import Request
+from priorwise.tables.units import is_units_row
 
 # A tie goes to the earlier one: the commas in a file of semicolons are decimal marks.
 _SEPARATORS = "\t;|,"
-_BLOCK = 2**17
 
 # Opens the file afresh, as UTF-8.
 _Opener: TypeAlias = Callable[[], BinaryIO]
@@ -39,6 +38,8 @@ def read_delimited(path: Path, request: Request) -> pd.DataFrame:
         if _is_spaced(spaced, heads[separator], request):
             separator, heads[" "], position = " ", spaced, find_header(spaced, request)
     header, *first = heads[separator][position:]
+    if is_units_row(first):
+        position, first = position + 1, first[1:]
     headers = [cell.strip() for cell in header.cells]
     lines = list(islice(_lines(opener), first[0].line - 1 if first else header.line))
 
@@ -53,7 +54,7 @@ def read_delimited(path: Path, request: Request) -> pd.DataFrame:
 
     with opener() as file:
         start = _skip_bom(file) + len("".join(lines).encode())
-        table = _parse_directly(grid, file, start, separator) if first and separator != " " else None
+        table = parse_in_bulk(grid, file, start, separator) if first else None
     return grid.parse_rows(islice(_rows(opener, separator), position + 1, None)) if table is None else table
 
 
@@ -65,86 +66,6 @@ def _is_spaced(spaced: list[Row], separated: list[Row], request: Request) -> boo
     if request.recognised(header):
         return True
     return width == len(header) and 2 * usual_width(separated)[1] < len(separated)
-
-
-def _parse_directly(grid: Grid, file: BinaryIO, start: int, separator: str) -> pd.DataFrame | None:
-    """The table, if each line from `start` is empty or one full row. Many times faster than by rows."""
-    first = grid.head[0]
-    if len(first.cells) != len(grid.headers):
-        return None
-    table = _parse_full_lines(
-        grid, file, start, separator, lambda count: range(first.line, first.line + count)
-    )
-    # A row of bare separators is not a row with missing values, and only the whole line can tell.
-    if table is not None and not (
-        all(table[name].hasnans for name in table) and table.isna().all(axis=1).any()
-    ):
-        return table
-    file.seek(start)
-    parts = re.split(rf'\n(?:[ \r{separator}]|"")*+(?=\n|\Z)'.encode(), file.read())
-    empty = np.cumsum([part.count(b"\n") + 1 for part in parts[:-1]], dtype=int)
-    return _parse_full_lines(
-        grid,
-        io.BytesIO(b"".join(parts)),
-        0,
-        separator,
-        lambda count: first.line + np.delete(np.arange(count + len(empty)), empty),
-    )
-
-
-def _parse_full_lines(
-    grid: Grid, file: BinaryIO, start: int, separator: str, number: Callable[[int], range | Ints]
-) -> pd.DataFrame | None:
-    """None unless each line is one row of data. `number` gives the line numbers of so many rows."""
-    file.seek(max(start, file.seek(0, io.SEEK_END) - _BLOCK))
-    tail = file.read()
-    trimmed = tail.rstrip(b"\r\n")
-    last = trimmed.rpartition(b"\n")[2].decode(errors="ignore")
-    cells = last.replace('"', "").split(separator)
-    if summary_label(cells) or not "".join(cells).strip():
-        return None
-    file.seek(start)
-    breaks, separators, padded = _survey(file, separator)
-    count = breaks + 1 - tail.count(b"\n", len(trimmed))
-    # The parser refuses a long row, so with the right total no row is short either.
-    if separators != count * (len(grid.headers) - 1):
-        return None
-    file.seek(start)
-    try:
-        return grid.parse(file, separator, number(count), padded)
-    except pd.errors.ParserError:
-        return None
-
-
-def _survey(file: BinaryIO, separator: str) -> tuple[int, int, bool]:
-    """How many line breaks, how many separators outside quotes, and whether a space precedes a quote."""
-    breaks = separators = 0
-    padded = inside = False
-    previous = b""
-    while block := file.read(_BLOCK):
-        codes = np.frombuffer(block, np.uint8)
-        found = codes == ord(separator)
-        if inside or b'"' in block:
-            quotes = codes == ord('"')
-            padded = padded or (b" " in block and bool((quotes[1:] & (codes[:-1] == ord(" "))).any()))
-            quoted = _odd_so_far(quotes) ^ inside
-            inside = bool(quoted[-1])
-            found &= ~quoted
-        padded = padded or previous + block[:1] == b' "'
-        previous = block[-1:]
-        separators += int(np.count_nonzero(found))
-        breaks += int(np.count_nonzero(codes == ord("\n")))
-    return breaks, separators, padded
-
-
-def _odd_so_far(flags: Flags) -> Flags:
-    """np.logical_xor.accumulate, 64 flags at a time."""
-    packed = np.packbits(flags, bitorder="little").tobytes()
-    words = np.frombuffer(packed + bytes(-len(packed) % 8), "<u8").copy()
-    for shift in (1, 2, 4, 8, 16, 32):
-        words ^= words << shift
-    words[1:] ^= -np.bitwise_xor.accumulate(words[:-1] >> 63)
-    return np.unpackbits(words.view(np.uint8), count=len(flags), bitorder="little").view(bool)
 
 
 def _as_utf8(path: Path) -> _Opener:
@@ -162,7 +83,7 @@ def _as_utf8(path: Path) -> _Opener:
 
 def _is_utf8(path: Path) -> bool:
     with path.open("rb") as file:
-        while block := file.read(_BLOCK):
+        while block := file.read(BLOCK):
             if not block.isascii():
                 block += file.readline()
                 try:

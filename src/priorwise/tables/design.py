@@ -14,6 +14,8 @@ from priorwise.tables.matrix import model_matrix
 from priorwise.tables.sample import Sample
 from priorwise.tables.variables import Plain, label_of
 
+MAX_GROUPS = 5_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class RandomTerm:
@@ -105,6 +107,11 @@ def _random_terms(term: GroupEffects, sample: Sample) -> Iterator[RandomTerm]:
         raise DataError(
             f"{group!r} has only one group ({factor.levels[0]!r}) in the complete rows, and variation "
             "between groups needs at least two. Check that this is the column that labels the groups."
+        )
+    if len(factor.levels) > MAX_GROUPS:
+        raise DataError(
+            f"{group!r} has {len(factor.levels):,} groups, and the limit is {MAX_GROUPS:,}. Check that this "
+            "is the column that labels the groups, or fit a sample of them."
         )
     values, names, _ = model_matrix(term.effects, sample)
     blocks = [slice(None)] if term.correlated else [slice(j, j + 1) for j in range(len(names))]

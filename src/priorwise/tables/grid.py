@@ -34,12 +34,16 @@ class Grid:
     mark: str
     unit: str = "line"
 
+    @property
+    def named(self) -> int:
+        """How many columns there are, up to the last that has a name."""
+        return max(i for i, header in enumerate(self.headers, 1) if header or i == 1)
+
     def parse_rows(self, rows: Iterable[Row]) -> pd.DataFrame:
         """Check each row, and write it out again for the parser."""
-        named = max(i for i, header in enumerate(self.headers, 1) if header or i == 1)
         lines, text = [], io.StringIO()
         writer = csv.writer(text)
-        for row in rectangular(only_data(rows, self.unit), len(self.headers), named):
+        for row in rectangular(only_data(rows, self.unit), len(self.headers), self.named):
             lines.append(row.line)
             writer.writerow(row.cells)
         if not lines:
