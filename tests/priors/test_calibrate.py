@@ -198,3 +198,18 @@ def test_a_truncated_family_is_found_with_its_location_free(text, free, above):
     targets = dict(("median", known.median()) if p == 0.5 else ("tail", (known.isf(p), p)) for p in above)
     found = pw.calibrate(known.family, on="sd", **fixed, **targets)
     assert found.isf(above) == pytest.approx(known.isf(above), rel=1e-7)
+
+
+def test_impossible_targets_for_a_truncated_family_are_refused_after_few_trials(monkeypatch):
+    built, check = [], pw.Normal._check_bounds
+    monkeypatch.setattr(pw.Normal, "_check_bounds", lambda self: built.append(check(self)))
+    with pytest.raises(pw.CalibrationError, match="There is no normal"):
+        pw.calibrate("normal", on="sd", lower=0, median=1, tail=(20, 0.05))
+    assert len(built) < 500
+
+
+def test_a_search_survives_trials_that_lie_far_outside_the_bounds():
+    with pytest.raises(pw.PriorError, match="too far outside its bounds"):
+        pw.InvGamma(shape=3, scale=1e5, upper=1).mean()
+    found = pw.calibrate("inv_gamma", on="sd", upper=0.018742, mean=0.015886, tail=(0.018496, 0.05))
+    assert (found.mean(), found.sf(0.018496)) == pytest.approx((0.015886, 0.05), rel=1e-5)

@@ -249,3 +249,22 @@ def test_a_point_at_zero_is_infinite_on_the_log_sd_and_precision():
     quartile = pw.HalfNormal(scale=1).median()
     assert half.to("log_sd").ppf([0.25, 0.5, 0.75]) == pytest.approx([-np.inf, -np.inf, np.log(quartile)])
     assert half.to("precision").ppf([0.25, 0.5, 0.75]) == pytest.approx([quartile**-2, np.inf, np.inf])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: pw.HalfT(4, 2), r"Name each number, as in HalfT\(df=..., scale=...\)"),
+        (lambda: pw.HalfT(nu=4, scale=2), "no parameter 'nu'. Choose from: df, scale, lower, upper, on"),
+        (lambda: pw.Gamma(shape=2), "Gamma needs rate"),
+        (lambda: pw.Normal(loc=0, scale=1), "Choose from: mean, sd"),
+        (lambda: pw.Normal(mean=0, sd=1, low=0), "Did you mean 'lower'"),
+        (lambda: pw.LKJ(2), r"LKJ\(eta=...\)"),
+        (lambda: pw.Point(0), r"Point\(value=...\)"),
+        (lambda: pw.Mixture(components=[]), "Mixture needs weights"),
+    ],
+)
+def test_a_slip_in_the_arguments_names_the_keywords(call, message):
+    with pytest.raises(pw.PriorError, match=message) as caught:
+        call()
+    assert isinstance(caught.value, TypeError)

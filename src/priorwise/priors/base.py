@@ -2,8 +2,8 @@
 
 import math
 import textwrap
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from abc import ABCMeta, abstractmethod
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from priorwise.arrays import Floats, Seed
-from priorwise.errors import PriorError
+from priorwise.errors import PriorError, choices
 from priorwise.priors.scales import LABELS, SCALES
 
 
@@ -42,11 +42,45 @@ class Calibration:
         return " ".join(parts)
 
 
+class ArgumentError(PriorError, TypeError):
+    """A prior's parameters are unnamed, misnamed or missing."""
+
+
+class Explained(ABCMeta):
+    """Makes a class whose `names` and `options` are its keywords say so when it is called with others."""
+
+    def __call__(cls, *args: Any, **keywords: Any) -> Any:
+        try:
+            return super().__call__(*args, **keywords)
+        except TypeError:
+            check_arguments(cls, cls.__name__, keywords, len(args))
+            raise
+
+
+def check_arguments(kind: Any, name: str, keys: Collection[str], positional: int) -> None:
+    """`name` is how the caller spelled this kind of prior."""
+    usage = f"{name}({', '.join(f'{key}=...' for key in kind.names)})"
+    if positional:
+        raise ArgumentError(
+            f"Name each number, as in {usage}: programs disagree on their order and meaning. "
+            "Use a point as the decimal mark."
+        ) from None
+    known = dict.fromkeys([*kind.names, *kind.options])
+    for key in keys:
+        if key not in known:
+            raise ArgumentError(f"{name} has no parameter {key!r}. {choices(key, known)}") from None
+    if missing := [key for key in kind.names if key not in keys]:
+        raise ArgumentError(f"{name} needs {' and '.join(missing)}. Write it as {usage}.") from None
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Prior(ABC):
+class Prior(metaclass=Explained):
     """An immutable distribution that knows the scale it is on. The methods have SciPy's names."""
 
     family: ClassVar[str]
+    # The keywords that must be given, and those that may be.
+    names: ClassVar[tuple[str, ...]] = ()
+    options: ClassVar[tuple[str, ...]] = ("on",)
     on: str | None = None
     calibration: Calibration | None = field(default=None, compare=False)
 

@@ -22,6 +22,7 @@ class Point(Prior):
     """All the mass at one value. Its density is infinite there and zero elsewhere."""
 
     family: ClassVar[str] = "point"
+    names = ("value",)
     value: float
 
     def __post_init__(self) -> None:
@@ -69,6 +70,7 @@ class Mixture(Prior):
     """Components with weights, which are scaled to sum to 1. It takes its first component's scale."""
 
     family: ClassVar[str] = "mixture"
+    names = ("components", "weights")
     components: Sequence[Prior]
     weights: Sequence[float]
 
@@ -181,6 +183,7 @@ class LKJ(Continuous):
     """For a correlation matrix. The methods describe one correlation in a matrix of size `dim`."""
 
     family: ClassVar[str] = "lkj"
+    names, options = ("eta",), ("dim",)
     eta: float
     dim: int = 2
 

@@ -110,7 +110,7 @@ class Continuous(Prior):
 class Family(Continuous):
     """A named family. `lower` and `upper` truncate it, and are on the prior's own scale."""
 
-    names: ClassVar[tuple[str, ...]]
+    options = ("lower", "upper", "on")
     # The parameter that moves the family along its axis without changing its shape.
     size: ClassVar[str]
     limits: ClassVar[tuple[float, float]] = (0.0, INF)

@@ -114,7 +114,7 @@ def broyden(
     return None
 
 
-def searched(misses: Callable[[float, float], Sequence[float]]) -> tuple[float, float]:
+def searched(misses: Callable[[float, float], Sequence[float]], patient: bool) -> tuple[float, float]:
     """A root of two equations, from the best points of a wide scan. Slow, so it is the last resort."""
     from scipy.optimize import least_squares
 
@@ -129,11 +129,15 @@ def searched(misses: Callable[[float, float], Sequence[float]]) -> tuple[float, 
         return math.hypot(*at(point))
 
     # A start for each value of the second unknown, since the best points can all lie in one false valley.
-    starts = [
-        min(((k / 2, t / 2) for k in range(-10, 11)), key=distance) for t in (0, 1, -1, 2, -2, 3, -3, -4)
-    ]
-    for start in starts:
-        found = least_squares(at, start, method="lm", xtol=1e-14, ftol=1e-10, gtol=1e-15, max_nfev=300)
-        if math.hypot(*found.fun) < 1e-8:
+    ftol = 1e-10 if patient else 1e-4
+    floors: list[float] = []
+    for t in (0, -2, 2, -1, 1, -4, 3, -3):
+        start = min(((k / 2, t / 2) for k in range(-10, 11)), key=distance)
+        found = least_squares(at, start, method="lm", xtol=1e-14, ftol=ftol, gtol=1e-15, max_nfev=300)
+        if (floor := math.hypot(*found.fun)) < 1e-8:
             return math.sinh(found.x[0]), math.sinh(found.x[1])
+        floors.append(floor)
+        # Five searches that stop equally far off have found the nearest that the family comes.
+        if not patient and sum(0.05 < other < min(1.02 * min(floors), 1e3) for other in floors) == 5:
+            break
     raise NoRootError

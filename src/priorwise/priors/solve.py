@@ -158,12 +158,18 @@ class _Problem:
         alike = isinstance(first, Statistic) and isinstance(second, Statistic) and first.on == second.on
         if self.slides(self.build(0.0, 0.0)) and (alike or self.tails is not None):
             return self.sized(root(self.spread))
-        for start in self.starts():
+        is_truncated = self.build(0.0, 0.0).is_truncated
+        # A mode can sit on a bound, where no search has a slope to follow, so it gets every method.
+        is_smooth = not any(isinstance(target, Mode) for target in self.targets)
+        for start in self.starts()[: 2 if is_truncated and is_smooth else None]:
             if found := broyden(lambda s, t: self.trial(s, t)[1], *start):
                 return self.trial(*found)
-        if self.build(0.0, 0.0).is_truncated:
-            with suppress(NoRootError):
-                return self.trial(*searched(lambda s, t: self.trial(s, t)[1]))
+        if is_truncated:
+            try:
+                return self.trial(*searched(lambda s, t: self.trial(s, t)[1], patient=not is_smooth))
+            except NoRootError:
+                if is_smooth:
+                    raise
         return self.sized(root(lambda t: self.sized(t)[1][1]))
 
     def spread(self, shape: float) -> float:

@@ -5,7 +5,7 @@ import math
 from typing import Any, TypeAlias
 
 from priorwise.errors import PriorError, choices
-from priorwise.priors.base import Prior
+from priorwise.priors.base import Prior, check_arguments
 from priorwise.priors.compound import LKJ, Mixture, Point
 from priorwise.priors.families import FAMILIES
 
@@ -81,7 +81,9 @@ def _prior(node: ast.expr, on: str | None = None) -> Prior:
             values = {str(keyword.arg): _value(keyword.value) for keyword in keywords}
             if len(values) < len(keywords):
                 raise PriorError(f"{ast.unparse(node)} gives a parameter twice. Give each once.")
-            return _build(family_name(name), values if on is None else {"on": on, **values}, len(positional))
+            name, values = family_name(name), values if on is None else {"on": on, **values}
+            check_arguments(KINDS[name], name, values, len(positional))
+            return KINDS[name](**values)
     raise SyntaxError
 
 
@@ -93,26 +95,6 @@ def _weighted(node: ast.expr, on: str | None) -> tuple[Any, Prior]:
         f"{ast.unparse(node)} has no weight. Write a mixture as "
         "mixture(0.8 * half_normal(scale=1), 0.2 * half_cauchy(scale=5))."
     )
-
-
-def _build(name: str, values: dict[str, Any], positional: int) -> Prior:
-    if name in FAMILIES:
-        needed, optional = FAMILIES[name].names, ["lower", "upper", "on"]
-    else:
-        needed, optional = (("eta",), ["dim"]) if name == "lkj" else (("value",), ["on"])
-    usage = f"{name}({', '.join(f'{key}=...' for key in needed)})"
-    if positional:
-        raise PriorError(
-            f"Name each number, as in {usage}: programs disagree on their order and meaning. "
-            "Use a point as the decimal mark."
-        )
-    known = dict.fromkeys([*needed, *optional])
-    for key in values:
-        if key not in known:
-            raise PriorError(f"{name} has no parameter {key!r}. {choices(key, known)}")
-    if missing := [key for key in needed if key not in values]:
-        raise PriorError(f"{name} needs {' and '.join(missing)}. Write it as {usage}.")
-    return KINDS[name](**values)
 
 
 def _value(node: ast.expr) -> Any:
