@@ -172,8 +172,8 @@ def test_alternatives_nulls_and_weights():
 
 def test_scale_terms_are_tested_and_heterogeneity_is_assumed():
     bcg = model("bcg", "RR", scale="ablat")
-    inclusion = bcg.average(nulls={"mu": None}).inclusion()
-    expected = bcg.fit().log_marginal_likelihood - model("bcg", "RR").fit().log_marginal_likelihood
+    inclusion = bcg.average(nulls={"mu": None}, seed=0).inclusion()
+    expected = bcg.fit(seed=0).log_marginal_likelihood - model("bcg", "RR").fit().log_marginal_likelihood
     assert inclusion.log_bf.to_dict() == pytest.approx({"log_tau(ablat)": expected}, abs=0.01)
 
 

@@ -103,6 +103,20 @@ def test_figures_show_the_fits_numbers():
         pw.plot(fit, kind="weights")
 
 
+def test_a_study_and_the_library_give_the_same_average_by_default():
+    path, asked = DATA / "bcg.csv", {"bias": "2w", "direction": "negative"}
+    study = pw.run(path, model={"kind": "meta", "measure": "RR"}, average=asked)
+    own = pw.meta(path, measure="RR").average(**asked).inclusion()["log_bf"]
+    assert {name: row["log_bf"] for name, row in study["meta"]["average"]["inclusion"].items()} == dict(own)
+
+
+def test_too_many_models_are_refused_before_any_fit(monkeypatch):
+    monkeypatch.setattr("priorwise.models.meta.ensemble.MAX_MODELS", 3)
+    monkeypatch.delattr("priorwise.workflow.analysis.fit_quietly")
+    with pytest.raises(pw.StudyError, match="makes 4 models"):
+        pw.run(DATA / "bcg.csv", model={"kind": "meta", "measure": "RR"}, average=True)
+
+
 def test_huge_bayes_factors_are_written_from_their_logs():
     assert [bayes_factor(log) for log in (2302.585093, -207.0, 2.0)] == ["1.0e1000", "1.3e−90", "7.39"]
 

@@ -16,7 +16,7 @@ from priorwise.dialects import export_priors, program_name
 from priorwise.errors import DataError, PriorwiseError
 from priorwise.models.base import Model
 from priorwise.models.fit import Comparison, Fit
-from priorwise.models.meta import MetaFit
+from priorwise.models.meta import Meta, MetaFit
 from priorwise.models.parameters import Parameter, Priors
 from priorwise.priors import Point, Prior
 from priorwise.workflow.benchmarks import Groundwork, prepare
@@ -39,6 +39,10 @@ def analyse(study: Study) -> tuple[Record, Comparison]:
     model, plan = work.model, Plan(study, work.model, work.benchmarks)
     variations = plan.variations()
     every = [*plan.conditions.values(), *(variation.priors for variation in variations)]
+    # First, so that too many models are refused before anything else is fitted.
+    average = None
+    if study.average and isinstance(model, Meta):
+        average = average_of(model, model.priors(plan.conditions[plan.primary]), study.average, study.seed)
     # The report itself tells of several modes, and of conditions with coefficient priors of their own.
     fits = fit_quietly(model, every, study.fit)
     comparison = Comparison(model, dict(zip(plan.conditions, fits, strict=False)))
@@ -88,7 +92,6 @@ def analyse(study: Study) -> tuple[Record, Comparison]:
         # There is then nothing that the data say alone, to set a prior against.
         record["robustness"]["checks"] = {}
     if isinstance(primary := comparison[plan.primary], MetaFit):
-        average = average_of(primary, study.average, study.seed) if study.average else None
         record["meta"] = meta_record(primary, average)
     return record, comparison
 

@@ -27,17 +27,17 @@ MOST_REFITS = 700
 MOST_PANELS = 8
 
 
-def average_of(fit: MetaFit, keys: Mapping[str, Any] | bool, seed: int) -> Average:
-    """The average that a study asks for, with the priors of this fit as its alternatives."""
+def average_of(
+    model: Meta, priors: Mapping[str, Prior], keys: Mapping[str, Any] | bool, seed: int
+) -> Average:
+    """The average that a study asks for, with these priors as its alternatives."""
     given = dict(keys) if isinstance(keys, Mapping) else {}
     for key in given.keys() - AVERAGE_KEYS:
         raise StudyError(f"[average] has no key {key!r}. {choices(key, AVERAGE_KEYS)}")
     if not isinstance(own := given.pop("priors", {}), Mapping):
         raise StudyError(f"The priors of [average] must be a table, written [average.priors], not {own!r}.")
-    changed = {
-        p.name: fit.priors[p.name] for p in fit.model.parameters if fit.priors[p.name] is not p.default
-    }
-    return fit.model.average(changed | dict(own), **given, seed=seed)
+    changed = {p.name: priors[p.name] for p in model.parameters if priors[p.name] is not p.default}
+    return model.average(changed | dict(own), **given, seed=seed)
 
 
 def meta_record(fit: MetaFit, average: Average | None) -> Record:

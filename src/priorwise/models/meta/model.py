@@ -263,7 +263,7 @@ class Meta(Model):
         direction: str | None = None,
         nulls: Mapping[str, PriorLike | None] | None = None,
         inclusion: Mapping[str, float] | None = None,
-        seed: int = 0,
+        seed: int = 1,
     ) -> Average:
         """The average over models with and without the effect, heterogeneity, each moderator and bias.
 
@@ -349,7 +349,7 @@ class Meta(Model):
         for name in options.keys() - {"seed"}:
             hint = " Give it to pw.meta, or use average." if name in ("bias", "direction") else ""
             raise StudyError(f"{name!r} is not an option of fitting a meta-analysis.{hint}")
-        return {"seed": check_seed(options.get("seed", 0))}
+        return {"seed": check_seed(options.get("seed", 1))}
 
     def _require_single(self) -> None:
         if self.options.is_averaged:

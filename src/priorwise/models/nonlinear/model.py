@@ -214,7 +214,7 @@ class Nonlinear(Model):
         """The parameters of one outcome's error model."""
         return [error_name(part, label) for part in self.errors[label].priors]
 
-    def residuals(self, fit: Fit, seed: int = 0) -> pd.DataFrame:
+    def residuals(self, fit: Fit, seed: int = 1) -> pd.DataFrame:
         """A row for each observation: its predictions, and its residual in SDs of the error."""
         if not isinstance(fit.model, Nonlinear) or fit.model.records is not self.records:
             raise StudyError("This fit is of other data. Call fit.model.residuals(fit).")
