@@ -68,7 +68,7 @@ def run(
         _check_folder(Path(out), file)
     formats = _formats(formats)
     record, fits = (register(study), None) if priors_only else analyse(study)
-    results = Results(plain(record, strict=False), fits, study, file)
+    results = _kind(record)(plain(record, strict=False), fits, study, file)
     if out is not None:
         results.save(out, formats)
     return results
@@ -76,7 +76,8 @@ def run(
 
 def load(path: Folder) -> "Results":
     """Saved results, from results.json or its folder."""
-    return Results(read_results(Path(path)))
+    record = read_results(Path(path))
+    return _kind(record)(record)
 
 
 class Results(Mapping[str, Any]):
@@ -103,8 +104,6 @@ class Results(Mapping[str, Any]):
 
     def summary(self) -> pd.DataFrame:
         """The posteriors, indexed by parameter and then condition."""
-        if self._view.is_priors_only:
-            raise StudyError("These results hold priors only. Run the study with its data for posteriors.")
         rows = {
             (name, key): condition["posterior"][name]
             for name in self._view.primary["posterior"]
@@ -114,7 +113,7 @@ class Results(Mapping[str, Any]):
 
     def methods(self) -> str:
         """The paragraph for a manuscript."""
-        return plan(self._view) if self._view.is_priors_only else methods(self._view)
+        return methods(self._view)
 
     def export(self, program: str, condition: str | None = None) -> Export:
         """A condition's priors, by default the primary's, as code for another program."""
@@ -155,7 +154,7 @@ class Results(Mapping[str, Any]):
             (folder / "study.toml").unlink(missing_ok=True)
 
     def _document(self) -> Document:
-        return compose_registration(self._view) if self._view.is_priors_only else compose(self._view)
+        return compose(self._view)
 
     def _files(self, formats: Sequence[str]) -> dict[str, bytes]:
         from priorwise.report.figures import FIGURES
@@ -164,11 +163,31 @@ class Results(Mapping[str, Any]):
         return report_files(self._document(), lambda name: FIGURES[name](self._view), formats)
 
     def __repr__(self) -> str:
-        return plan_text(self._view) if self._view.is_priors_only else to_text(self._view)
+        return to_text(self._view)
 
     def _repr_html_(self) -> str:
         style = "width: 100%; height: 44rem; border: 0"
         return f'<iframe sandbox="allow-scripts" srcdoc="{escape(self.html())}" style="{style}"></iframe>'
+
+
+class Registration(Results):
+    """The results of a study that has no outcomes yet: its priors and its plan."""
+
+    def summary(self) -> pd.DataFrame:
+        raise StudyError("These results hold priors only. Run the study with its data for posteriors.")
+
+    def methods(self) -> str:
+        return plan(self._view)
+
+    def _document(self) -> Document:
+        return compose_registration(self._view)
+
+    def __repr__(self) -> str:
+        return plan_text(self._view)
+
+
+def _kind(record: Mapping[str, Any]) -> type[Results]:
+    return Registration if View(record).is_priors_only else Results
 
 
 def _formats(given: str | Sequence[str]) -> list[str]:

@@ -1,12 +1,12 @@
 """A meta-analysis, and the published priors, for a terminal."""
 
-import textwrap
 from collections.abc import Sequence
 
 from priorwise.models.meta import Average, MetaFit
 from priorwise.report import meta
-from priorwise.report.formats.plain import WIDTH, aligned
+from priorwise.report.formats.plain import aligned
 from priorwise.report.view import significant
+from priorwise.workflow.terminal import paragraphs
 
 
 def results_text(fit: MetaFit, record: meta.Record) -> str:
@@ -15,7 +15,7 @@ def results_text(fit: MetaFit, record: meta.Record) -> str:
     parts += [aligned(meta.inclusion(record))] if record.get("inclusion") else []
     parts.append(aligned(meta.estimates(record)))
     parts += [aligned(meta.marginal_means(record))] if record["marginal_means"] else []
-    parts.append(textwrap.fill(meta.evidence_text(record) if is_average else meta.pooled_text(record), WIDTH))
+    parts.append(paragraphs([meta.evidence_text(record) if is_average else meta.pooled_text(record)]))
     return "\n\n".join(parts)
 
 

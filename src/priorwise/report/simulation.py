@@ -1,15 +1,15 @@
 """What the report of a simulation study says."""
 
 import math
-import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from priorwise.errors import StudyError, choices
 from priorwise.report.document import Block, Document, Heading, Paragraph, Picture, Table
-from priorwise.report.formats.plain import WIDTH, aligned
+from priorwise.report.formats.plain import aligned
 from priorwise.report.methods import sample
 from priorwise.report.view import capital, fixed, made_with, short
+from priorwise.workflow.terminal import paragraphs
 from priorwise.workflow.wording import counted, listed
 
 Record = Mapping[str, Any]
@@ -48,9 +48,9 @@ def compose(record: Record) -> Document:
 def to_text(record: Record) -> str:
     names = ranked(record)
     shown = [name for name in names if record["parameters"][name]["kind"] == "sd"] or names[:1]
-    parts = [textwrap.fill(subtitle(record), WIDTH)]
+    parts = [paragraphs([subtitle(record)])]
     parts += [f"{name}\n{aligned(table(record, name))}" for name in shown]
-    parts += [textwrap.fill(text, WIDTH) for text in (NOTE, *failures(record))]
+    parts.append(paragraphs([NOTE, *failures(record)]))
     return "\n\n".join(parts)
 
 

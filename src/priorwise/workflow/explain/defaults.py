@@ -14,7 +14,8 @@ from priorwise.priors.base import as_float
 from priorwise.tables import Design, TableSource, build_design, parse_formula, read_table
 from priorwise.workflow.explain.prior import FAR, Explanation, explain
 from priorwise.workflow.explain.programs import RULES, Component
-from priorwise.workflow.explain.text import far_from, figure, paragraphs
+from priorwise.workflow.explain.text import far_from, figure
+from priorwise.workflow.terminal import paragraphs
 
 # The first link of each is its default.
 FAMILIES = {

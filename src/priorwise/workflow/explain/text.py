@@ -1,13 +1,12 @@
 """An explanation in sentences and tables."""
 
 import math
-import textwrap
-from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from priorwise.priors import Prior
 from priorwise.priors.beliefs import percent
 from priorwise.priors.scales import LABELS
+from priorwise.workflow.terminal import columns, paragraphs
 
 if TYPE_CHECKING:
     from priorwise.workflow.explain.prior import Explanation, Range
@@ -18,7 +17,6 @@ READINGS = {
     "q97.5": "SD at its 97.5% point",
     "marginal": "averaged over the prior",
 }
-WIDTH = 100
 
 
 def page(e: "Explanation") -> str:
@@ -28,7 +26,7 @@ def page(e: "Explanation") -> str:
     ranges = [row for of in ("group", "pair") for row in [*_range_rows(e, of), []]]
     title = e.prior.text(6) + ("" if e.link.name == "identity" else f", {e.link.name} link")
     text = paragraphs([" ".join(e.sentences), *(f"Caution: {note}" for note in e.cautions)])
-    return "\n\n".join([title, _columns(quantiles), _columns(ranges[:-1]), text])
+    return "\n\n".join([title, columns(quantiles), columns(ranges[:-1]), text])
 
 
 def sentences(e: "Explanation") -> list[str]:
@@ -110,10 +108,6 @@ def span(low: float, high: float) -> str:
     return f"{figure(low, digits)} to {figure(high, digits)}"
 
 
-def paragraphs(texts: Iterable[str], indent: str = "") -> str:
-    return "\n\n".join(textwrap.indent(textwrap.fill(text, WIDTH - len(indent)), indent) for text in texts)
-
-
 def _size(e: "Explanation", r: "Range") -> str:
     if r.ratio is not None:
         return f"a factor of {_factor(r.ratio)}"
@@ -140,9 +134,3 @@ def _range_rows(e: "Explanation", of: str) -> list[list[str]]:
             ]
         )
     return rows
-
-
-def _columns(rows: Sequence[Sequence[str]]) -> str:
-    first, *rest = (max(map(len, column)) for column in zip(*filter(None, rows), strict=True))
-    layout = f"{{:{first}}}" + "".join(f"{{:>{width + 3}}}" for width in rest)
-    return "\n".join(layout.format(*row) if row else "" for row in rows)
