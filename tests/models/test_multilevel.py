@@ -6,6 +6,7 @@ from scipy import stats
 
 import priorwise as pw
 from priorwise.errors import DataError, FormulaError, PriorError, StudyError
+from priorwise.models.multilevel import conditional
 from priorwise.models.parameters import find
 
 RNG = np.random.default_rng(0)
@@ -78,7 +79,7 @@ def test_prior_predictive_counts_have_the_right_mean():
 @pytest.mark.parametrize("family", ["gaussian", "negative_binomial"])
 def test_the_likelihood_at_draws_is_that_given_the_effects(family):
     model = pw.multilevel("y ~ x + (0 + x | g)", ROWS, family)
-    draws, logs = model.sample_likelihood(model.fit().posterior, 5, RNG)
+    draws, logs = conditional.sample_likelihood(model.spec, model.fit().posterior, 5, RNG)
     slopes = draws["x"] + np.array([draws[f"x|g[{g}]"] for g in ROWS.g])
     eta, y = draws["Intercept"] + slopes * ROWS[["x"]].to_numpy(), ROWS[["y"]].to_numpy()
     if family == "gaussian":
@@ -86,6 +87,20 @@ def test_the_likelihood_at_draws_is_that_given_the_effects(family):
     else:
         expected = stats.nbinom.logpmf(y, draws["shape"], draws["shape"] / (draws["shape"] + np.exp(eta)))
     assert np.ptp(logs - expected.sum(axis=0)) < 1e-3
+
+
+@pytest.mark.parametrize("terms", ["(x | g)", "(1 | g/half)"])
+@pytest.mark.parametrize(("family", "last"), [("gaussian", "sigma"), ("negative_binomial", "shape")])
+def test_the_expected_likelihood_is_the_mean_over_drawn_effects(terms, family, last):
+    model, gaps = pw.multilevel(f"y ~ x + {terms}", ROWS.assign(half=ROWS.index % 2), family), []
+    for size in (0.4, 0.9):
+        values = {"Intercept": 2 * size, "b": size / 4, "sd": size, last: 4 * size}
+        values |= {"cor": size - 0.5} if "x" in terms else {}
+        scales = {"sd": "sd", "sigma": "sd"}
+        posterior = model.fit({k: pw.Point(value=v, on=scales.get(k)) for k, v in values.items()}).posterior
+        logs = conditional.sample_likelihood(model.spec, posterior, 20_000, RNG)[1]
+        gaps.append(logs.mean() - model.sample_likelihood(posterior, 2, RNG)[1][0])
+    assert abs(gaps[0] - gaps[1]) < 0.1
 
 
 @pytest.mark.parametrize("case", [case for case in calibration.CASES if case != "nested counts"])

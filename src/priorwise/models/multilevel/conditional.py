@@ -1,4 +1,4 @@
-"""The likelihood given the group effects, at draws from the posterior."""
+"""The likelihood given the group effects, at draws from chains, which hold those effects."""
 
 from collections.abc import Mapping
 
@@ -11,8 +11,6 @@ from priorwise.models.posterior import Posterior
 
 # Draws times rows, and draws times group effects, that take about a second.
 MOST_ROWS, MOST_EFFECTS = 40_000_000, 6_000_000
-# Drawing the effects takes seconds beyond this, however few they are.
-MOST_DRAWS = 50_000
 CHUNK = 2**20
 
 
@@ -20,7 +18,7 @@ def sample_likelihood(
     spec: Specification, posterior: Posterior, size: int, rng: np.random.Generator
 ) -> tuple[Mapping[str, Floats], Floats] | None:
     rows, effects = len(spec.x), sum(len(grouping.effects) for grouping in spec.groupings)
-    if size > MOST_DRAWS or size * rows > MOST_ROWS or size * effects > MOST_EFFECTS:
+    if size * rows > MOST_ROWS or size * effects > MOST_EFFECTS:
         return None
     draws = posterior.draw(size, rng, ("parameters", "derived", "groups"))
     coefficients = np.reshape([draws[name] for name in spec.coefficients], (-1, size))

@@ -99,6 +99,25 @@ class Rows(Terms):
         return np.subtract(slope, shift, out=shift), bend
 
 
+@dataclass(frozen=True)
+class Tempered(Terms):
+    """Likelihoods raised to a power."""
+
+    terms: Terms
+    power: float
+
+    def values(self, shift: Floats, state: State) -> Floats:
+        return self.power * self.terms.values(shift, state)
+
+    def slopes(self, shift: Floats, state: State) -> Triple:
+        values, slope, bend = (self.power * each for each in self.terms.slopes(shift, state))
+        return values, slope, bend
+
+    def rough(self, shift: Floats, state: State) -> Pair:
+        slope, bend = self.terms.rough(shift, state)
+        return self.power * slope, self.power * bend
+
+
 def _softplus(t: Floats, power: Floats) -> Floats:
     """log(1 + exp(t)), from `power`, its capped exponential, which is overwritten."""
     if t.dtype == np.float64:

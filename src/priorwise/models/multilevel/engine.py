@@ -1,11 +1,12 @@
 """The way in to the engines for every model but one Gaussian intercept with normal coefficient priors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 
+from priorwise.arrays import Floats
 from priorwise.errors import IntegrationError
 from priorwise.models.base import Estimate
-from priorwise.models.multilevel import maximum, sampled
+from priorwise.models.multilevel import maximum, sampled, tempering
 from priorwise.models.multilevel.gaussian import Gaussian, GaussianIntegrand
 from priorwise.models.multilevel.generalised import GeneralisedIntegrand
 from priorwise.models.multilevel.likelihood import Generalised
@@ -45,6 +46,9 @@ class Engine:
         if isinstance(self.data, Gaussian):
             return sampled.posteriors(self.spec, partial(GaussianIntegrand, self.data), conditions)
         return sampled.posteriors(self.spec, partial(GeneralisedIntegrand, self.data), conditions)
+
+    def expected_log_likelihood(self, draws: Mapping[str, Floats]) -> Floats | None:
+        return tempering.expected_log_likelihood(self.data, draws)
 
     def estimate(self, method: str, intervals: bool) -> Estimate:
         try:

@@ -169,7 +169,8 @@ class GaussianIntegrand(Integrand):
         return Stacked([Normals.of(cloud, m, s) if own else Empirical(cloud, m) for m, s, own in rows])
 
     def draw_coefficients(self, values: Floats, rng: np.random.Generator) -> Floats:
-        _, means, roots = self._solve(values)
+        is_new = np.append(True, np.diff(values).any(axis=0))
+        means, roots = (each[..., is_new.cumsum() - 1] for each in self._solve(values[:, is_new])[1:])
         return np.asarray(means + (roots * rng.standard_normal((self.free, 1, values.shape[1]))).sum(axis=0))
 
     def draw_effects(self, values: Floats, coefficients: Floats, rng: np.random.Generator) -> list[Floats]:

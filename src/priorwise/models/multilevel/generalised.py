@@ -16,15 +16,22 @@ from priorwise.integrate.sampler import Sample
 from priorwise.models.coordinates import Coordinates
 from priorwise.models.multilevel import separation
 from priorwise.models.multilevel.integrand import Integrand, conflict
-from priorwise.models.multilevel.likelihood import CHUNK, MAX_NODES, SEVERAL_EFFECTS, Generalised, Scheme
+from priorwise.models.multilevel.likelihood import (
+    CHUNK,
+    HIGHEST,
+    LOG_SHAPES,
+    LOWEST,
+    MAX_NODES,
+    SEVERAL_EFFECTS,
+    Generalised,
+    Scheme,
+)
 from priorwise.models.multilevel.quadrature import Rule
 from priorwise.priors import Prior
 
 STAND_INS = tuple(map(Rule, (0, 1, 2, 3, 5, 7)))
 # The most that a rule's error in the log likelihood may vary over the posterior, as an SD.
 ROUGHNESS = 0.006
-# Log SDs and log shape are held within these. Beyond them the likelihood is flat, or a known power.
-LOWEST, HIGHEST, LOG_SHAPES = -30.0, 9.0, (-30.0, 18.0)
 
 
 class GeneralisedIntegrand(Integrand):
@@ -116,9 +123,7 @@ class GeneralisedIntegrand(Integrand):
 
     @property
     def cost(self) -> float:
-        rule, groupings = self.scheme.rule, self.data.groupings
-        passes = (rule.nodes + rule.sides * (rule.nodes + 12)) ** groupings[0].width + 2 + bool(rule.nodes)
-        return float(8 * len(self.data.x) * passes ** len(groupings))
+        return self.data.cost(self.scheme.rule)
 
     def _cheaper(self) -> Sequence[Integrand]:
         twins = [copy(self) for _ in STAND_INS]

@@ -10,7 +10,7 @@ from priorwise.arrays import Floats, Ints
 from priorwise.errors import IntegrationError
 from priorwise.integrate.marginals import Pair
 from priorwise.models.multilevel import separation, stacks
-from priorwise.models.multilevel.densities import State, Terms, rows_of
+from priorwise.models.multilevel.densities import State, Tempered, Terms, rows_of
 from priorwise.models.multilevel.effects import nesting
 from priorwise.models.multilevel.quadrature import Level, Rule, Sums
 from priorwise.models.multilevel.specification import Specification
@@ -20,6 +20,8 @@ SEVERAL_EFFECTS = tuple(map(Rule, (3, 5, 7, 9, 13, 19, 27, 39)))
 # Past these, in nodes and in rows times nodes, MCMC is the faster way.
 MAX_NODES, MAX_WORK = 1600, 2e6
 CHUNK = 2**17
+# Log SDs and log shape are held within these. Beyond them the likelihood is flat, or a known power.
+LOWEST, HIGHEST, LOG_SHAPES = -30.0, 9.0, (-30.0, 18.0)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Scheme:
     rule: Rule
     anchor: Pair
     smooth: bool = True
+    # The rows' likelihood is raised to this.
+    power: float = 1.0
 
 
 class Likelihood(ABC):
@@ -101,7 +105,7 @@ class Generalised(Likelihood):
             scheme = self.anchored(beta[:, :1], [f[..., :1] for f in factors], log_shape[:1], scheme)
         chunks = self._chunks(beta, factors, log_shape, scheme)
         parts = [level.values(zero, state).sum(axis=0, dtype=float) for level, zero, state in chunks]
-        return np.asarray(np.concatenate(parts) + self.rows.constant(log_shape))
+        return np.asarray(np.concatenate(parts) + scheme.power * self.rows.constant(log_shape))
 
     def effects(
         self,
@@ -133,6 +137,13 @@ class Generalised(Likelihood):
     def check_of(self, rule: Rule) -> Rule:
         return Rule(16, sides=True) if self.dimension == 1 and not rule.sides else rule.check
 
+    def cost(self, rule: Rule) -> float:
+        """Roughly the nanoseconds for one point."""
+        passes = (
+            (rule.nodes + rule.sides * (rule.nodes + 12)) ** self.groupings[0].width + 2 + bool(rule.nodes)
+        )
+        return float(8 * len(self.x) * passes ** len(self.groupings))
+
     def _are_near(self, beta: Floats, factors: Sequence[Floats]) -> bool:
         """Whether these are several points with much the same predictors and SDs."""
         gaps = self.x[:: 1 + len(self.x) // 200] @ (beta - beta[:, :1])
@@ -147,7 +158,7 @@ class Generalised(Likelihood):
         self, beta: Floats, factors: Sequence[Floats], log_shape: Floats, scheme: Scheme
     ) -> Iterator[tuple[Level, Floats, State]]:
         dtype = np.dtype(float) if scheme.smooth else self.fast
-        terms: Terms = self.rows
+        terms: Terms = self.rows if scheme.power == 1 else Tempered(self.rows, scheme.power)
         for depth, sums in enumerate(self.sums[dtype]):
             tolerance = 0.03 if not scheme.smooth else 1e-5 if depth else 1e-9
             terms = level = Level(terms, sums, depth, scheme.rule, tolerance)

@@ -12,6 +12,7 @@ import pandas as pd
 from priorwise.arrays import Floats
 from priorwise.errors import FormulaError, PriorError
 from priorwise.models.base import Description, Estimate, Model
+from priorwise.models.chains import Chains
 from priorwise.models.fit import Fit
 from priorwise.models.multilevel import conditional, intercept_ml, simulation
 from priorwise.models.multilevel.coefficients import examine
@@ -152,10 +153,13 @@ class Multilevel(Model):
     def sample_likelihood(
         self, posterior: Posterior, size: int, rng: np.random.Generator
     ) -> tuple[Mapping[str, Floats], Floats] | None:
-        if self.intercept is None:
+        if self.intercept is None and isinstance(posterior, Chains):
             return conditional.sample_likelihood(self.spec, posterior, size, rng)
         draws = posterior.draw(size, rng, ("parameters", "derived"))
-        return draws, self.intercept.expected_log_likelihood(draws, size)
+        if self.intercept is not None:
+            return draws, self.intercept.expected_log_likelihood(draws, size)
+        logs = self._engine.expected_log_likelihood(draws)
+        return None if logs is None else (draws, logs)
 
     def subjects(self, priors: Priors, draws: Mapping[str, Floats]) -> Mapping[str, Floats]:
         names = self.spec.coefficients

@@ -95,14 +95,17 @@ class _Quantities:
         return self.spec.iccs(self._logs(values))
 
     def _draw(self, size: int, rng: np.random.Generator, parts: Sequence[Part]) -> dict[str, Floats]:
-        spec, values = self.spec, self.cloud.kept[:, self.cloud.choose(size, rng)]
+        chosen = self.cloud.choose(size, rng)
+        spec, values = self.spec, self.cloud.kept[:, chosen]
         draws = dict(zip(spec.cors, spec.correlations(self.integrand.parts(values)[1]), strict=True))
         with np.errstate(over="ignore"):
             for name, logs in self._logs(values).items():
                 draws[name] = np.exp(logs)
                 draws[variance_name(name)] = np.exp(2 * logs)
         names = [*spec.coefficients, *(self.effects if "groups" in parts else ())]
-        given = self._given(values, rng, "groups" in parts)
+        # Draws of the same point are made together, so that they share its algebra.
+        order = np.argsort(chosen)
+        given = self._given(values[:, order], rng, "groups" in parts)[:, np.argsort(order)]
         return draws | self._iccs(values) | dict(zip(names, given, strict=True))
 
     def _given(self, values: Floats, rng: np.random.Generator, with_effects: bool) -> Floats:

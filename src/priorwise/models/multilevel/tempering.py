@@ -1,0 +1,82 @@
+"""The mean, over the group effects' posterior, of the log likelihood given them.
+
+That is the slope of the integrated log likelihood in a power on the rows' own, so no effect is drawn.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from priorwise.arrays import Floats
+from priorwise.models.multilevel.gaussian import Gaussian
+from priorwise.models.multilevel.likelihood import HIGHEST, LOG_SHAPES, Generalised, Scheme
+from priorwise.models.multilevel.specification import Specification
+
+# The powers are 1 plus and minus this, which is wide enough for single precision.
+STEP = 0.1
+# In nanoseconds: what a finer quadrature may take, and what is too long for any.
+USUAL, MOST = 1e9, 8e9
+CHUNK = 2**20
+
+
+def expected_log_likelihood(data: Gaussian | Generalised, draws: Mapping[str, Floats]) -> Floats | None:
+    """Up to a constant. None if it would take too long."""
+    spec = data.spec
+    names = [*spec.sds, *spec.cors, *([spec.outcome.dispersion] if spec.outcome.dispersion else [])]
+    beta = np.reshape([draws[name] for name in spec.coefficients], (-1, len(draws[names[0]])))
+    # Draws repeat the few thousand points of a sample.
+    keys = [draws[name] for name in names] + ([] if isinstance(data, Gaussian) else list(beta))
+    _, first, places = np.unique(keys, return_index=True, return_inverse=True, axis=1)
+    points = {name: draws[name][first] for name in names}
+    with np.errstate(all="ignore"):
+        if isinstance(data, Gaussian):
+            if 2 * len(first) * data.elimination.cost > MOST:
+                return None
+            log_dets, grams = _gaussian(data, points)
+            w = np.vstack([np.linalg.solve(data.basis, beta - data.centre[:, None]), -np.ones(len(places))])
+            parts = np.array_split(np.arange(len(places)), 1 + len(places) * len(w) ** 2 // CHUNK)
+            squares = [np.einsum("an,abn,bn->n", w[:, n], grams[..., places[n]], w[:, n]) for n in parts]
+            return np.asarray(-(log_dets[places] + np.concatenate(squares)) / 2)
+        found = _generalised(data, beta[:, first], points)
+    return None if found is None else found[places]
+
+
+def _gaussian(data: Gaussian, points: Mapping[str, Floats]) -> tuple[Floats, Floats]:
+    """The slopes of the log determinant and the cross-products. A power divides the residual variance."""
+    sigma, factors, ends = points["sigma"], _factors(data.spec, points), []
+    for power in (1 - STEP / 100, 1 + STEP / 100):
+        log_det, gram = data.elimination.reduce([factor * power**0.5 / sigma for factor in factors])
+        ends.append((log_det + 2 * power * data.n * np.log(sigma), gram * power / sigma**2))
+    log_dets, grams = ((upper - lower) * 50 / STEP for lower, upper in zip(*ends, strict=True))
+    return log_dets, grams
+
+
+def _generalised(data: Generalised, beta: Floats, points: Mapping[str, Floats]) -> Floats | None:
+    rules = [rule for rule in data.rules[:4] if 2 * beta.shape[1] * data.cost(rule) < USUAL] or data.rules[:1]
+    if 2 * beta.shape[1] * data.cost(rules[-1]) > MOST:
+        return None
+    units = dict(zip(data.spec.sds, data.spec.units, strict=True))
+    held = {name: np.minimum(points[name], unit * np.exp(HIGHEST)) for name, unit in units.items()}
+    factors = _factors(data.spec, {**points, **held})
+    log_shape = np.clip(np.log(points.get("shape", np.ones(beta.shape[1]))), *LOG_SHAPES)
+    centre, *middles, shape = (np.median(each, -1, keepdims=True) for each in (beta, *factors, log_shape))
+    anchor = data.anchored(centre, middles, shape, data.first_scheme).anchor
+    scheme = Scheme(rules[-1], anchor, smooth=False)
+    lower, upper = (
+        data.log_likelihood(beta, factors, log_shape, replace(scheme, power=1 + step))
+        for step in (-STEP, STEP)
+    )
+    return (upper - lower) / (2 * STEP)
+
+
+def _factors(spec: Specification, points: Mapping[str, Floats]) -> list[Floats]:
+    """Each grouping's Cholesky factor (width, width, N), from its SDs and correlations."""
+    found = []
+    for grouping in spec.groupings:
+        sds = np.array([points[name] for name in grouping.sds])
+        matrix = np.tile(np.eye(grouping.width) * (1 + 1e-12), (sds.shape[1], 1, 1))
+        for (i, j), name in zip(grouping.pairs, grouping.cors, strict=True):
+            matrix[:, i, j] = matrix[:, j, i] = points[name]
+        found.append(np.moveaxis(np.linalg.cholesky(matrix), 0, -1) * sds[:, None])
+    return found
