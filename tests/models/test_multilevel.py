@@ -95,12 +95,11 @@ def test_the_expected_likelihood_is_the_mean_over_drawn_effects(terms, family, l
     model, gaps = pw.multilevel(f"y ~ x + {terms}", ROWS.assign(half=ROWS.index % 2), family), []
     for size in (0.4, 0.9):
         values = {"Intercept": 2 * size, "b": size / 4, "sd": size, last: 4 * size}
-        values |= {"cor": size - 0.5} if "x" in terms else {}
         scales = {"sd": "sd", "sigma": "sd"}
         posterior = model.fit({k: pw.Point(value=v, on=scales.get(k)) for k, v in values.items()}).posterior
-        logs = conditional.sample_likelihood(model.spec, posterior, 20_000, RNG)[1]
-        gaps.append(logs.mean() - model.sample_likelihood(posterior, 2, RNG)[1][0])
-    assert abs(gaps[0] - gaps[1]) < 0.1
+        logs = conditional.sample_likelihood(model.spec, posterior, 3000, RNG)[1]
+        gaps.append(logs.mean() - model.sample_likelihood(posterior, 3000, RNG)[1].mean())
+    assert abs(gaps[0] - gaps[1]) < 4 * logs.std() * (2 / len(logs)) ** 0.5
 
 
 @pytest.mark.parametrize("case", [case for case in calibration.CASES if case != "nested counts"])

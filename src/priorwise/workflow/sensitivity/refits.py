@@ -43,7 +43,7 @@ class Fits:
     def __init__(self, fit: Fit, options: Mapping[str, Any], known: Sequence[Fit] = ()) -> None:
         self.fit, self.options = fit, options
         self.known = [fit, *(other for other in known if other is not fit)]
-        self._draws: dict[Fit, Mapping[str, Floats]] = {}
+        self._draws: dict[tuple[Fit, int], Mapping[str, Floats]] = {}
 
     @property
     def is_quick(self) -> bool:
@@ -83,11 +83,11 @@ class Fits:
         unit = model.unit_of(next(p for p in model.parameters if p.name == name))
         return HalfT(df=3.0, scale=max(unit, float(self.fit.quantile(name, 0.5))))
 
-    def draws(self, fit: Fit) -> Mapping[str, Floats]:
-        if fit not in self._draws:
+    def draws(self, fit: Fit, size: int = DRAWS) -> Mapping[str, Floats]:
+        if (fit, size) not in self._draws:
             rng = np.random.default_rng(self.known.index(fit))
-            self._draws[fit] = fit.posterior.draw(DRAWS, rng, ("parameters", "derived"))
-        return self._draws[fit]
+            self._draws[fit, size] = fit.posterior.draw(size, rng, ("parameters", "derived"))
+        return self._draws[fit, size]
 
 
 class Refits:
@@ -147,10 +147,10 @@ class Refits:
 
     def _distance(self, fit: Fit, priors: Priors) -> float:
         """How unevenly the other priors would weigh a fit's draws: the SD of the log weights."""
-        draws, logs = self.fits.draws(fit), np.zeros(200)
+        draws, logs = self.fits.draws(fit, 200), np.zeros(200)
         for name, prior in priors.items():
             if prior != fit.priors[name]:
-                x = np.maximum(draws[name][: len(logs)], 1e-300)
+                x = np.maximum(draws[name], 1e-300)
                 logs += prior.to("sd").logpdf(x) - fit.priors[name].to("sd").logpdf(x)
         with np.errstate(all="ignore"):
             return float(np.nan_to_num(logs.std(), nan=np.inf))
