@@ -5,13 +5,14 @@ import re
 import shutil
 from pathlib import Path
 
+import docx
 import pandas as pd
 import pytest
 from click.testing import CliRunner
 
 import priorwise as pw
 from priorwise.cli import main
-from priorwise.report.meta import bayes_factor
+from priorwise.report.meta import bayes_factor, studies
 from priorwise.report.plots.style import render
 
 ROOT = Path(__file__).parents[2]
@@ -108,6 +109,23 @@ def test_a_study_and_the_library_give_the_same_average_by_default():
     study = pw.run(path, model={"kind": "meta", "measure": "RR"}, average=asked)
     own = pw.meta(path, measure="RR").average(**asked).inclusion()["log_bf"]
     assert {name: row["log_bf"] for name, row in study["meta"]["average"]["inclusion"].items()} == dict(own)
+
+
+def test_the_report_leads_with_the_average_and_says_what_is_unadjusted():
+    asked = {"bias": "PP", "direction": "positive"}
+    results = pw.run(DATA / "hackshaw1998.csv", model={"kind": "meta", "measure": "OR"}, average=asked)
+    page, mean = results.html(), results["meta"]["average"]["posterior"]["mu"]["mean"]
+    assert page.index("The evidence for each component") < page.index("None is adjusted for publication bias")
+    assert f"no effect; the posterior mean of the log odds ratio is {mean:.3f}" in page
+    assert "doi:10.1002/jrsm.1594" in results.methods()
+    assert "OR ~ 1" not in page
+
+
+def test_a_long_forest_plot_fits_a_page_of_word(tmp_path, monkeypatch):
+    monkeypatch.setattr("priorwise.report.content.SECTIONS", [studies])
+    table = {"yi": [i / 100 for i in range(60)], "vi": [0.04] * 60}
+    (path,) = pw.run(table, model={"kind": "meta", "measure": "SMD"}).report(tmp_path, "docx")
+    assert 20 < max(picture.height.cm for picture in docx.Document(path).inline_shapes) < 22
 
 
 def test_too_many_models_are_refused_before_any_fit(monkeypatch):

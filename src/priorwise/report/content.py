@@ -7,7 +7,7 @@ from priorwise.report import meta, residual_error, tables
 from priorwise.report.chains import chain_blocks, is_sampled
 from priorwise.report.conclusion import finding, robustness, verdict
 from priorwise.report.document import Block, Code, Document, Heading, Paragraph, Picture
-from priorwise.report.methods import analysed, methods, source
+from priorwise.report.methods import analysed, formula, methods, source
 from priorwise.report.robustness import families
 from priorwise.report.uncertain import earlier_studies, mixtures
 from priorwise.report.view import INTERVALS, View, capital, made_with
@@ -26,7 +26,7 @@ def compose(view: View) -> Document:
 
 def subtitle(view: View) -> str:
     model = view["model"]
-    return f"{capital(model['name'])}: {model['formula']}. {analysed(view)}."
+    return f"{capital(model['name'])}{formula(view, ': {}')}. {analysed(view)}."
 
 
 def cautions(view: View) -> list[str]:
@@ -48,7 +48,13 @@ def _conclusion(view: View) -> Iterator[Block]:
     yield from (Paragraph(text, "lead") for text in leads(view))
     yield from (Paragraph(text) for text in (finding(view), robustness(view)) if text)
     yield from (Paragraph(note, "caution") for note in cautions(view))
-    yield Picture("intervals", "The variance components under each prior", INTERVALS)
+    # A meta-analysis leads with its effect, and its SD comes later.
+    yield from () if meta.part(view) else _variances(view)
+
+
+def _variances(view: View) -> Iterator[Block]:
+    note = INTERVALS + " Any ML interval is a profile-likelihood interval." * bool(view["estimate"])
+    yield Picture("intervals", "The variance components under each prior", note)
     yield tables.posterior(view)
 
 
@@ -82,6 +88,7 @@ def _predictive(view: View) -> Iterator[Block]:
 
 def _posterior(view: View) -> Iterator[Block]:
     yield Heading("Posterior")
+    yield from _variances(view) if meta.part(view) else ()
     yield Picture("posteriors", "Posterior densities of the SDs")
     if view.coefficients and not meta.part(view):
         yield tables.coefficients(view)
@@ -117,6 +124,10 @@ def closing(view: View) -> Iterator[Block]:
         yield Heading(f"The primary priors for {EVERY_PROGRAM[program].label}")
         if export["code"]:
             yield Code(export["code"])
+        if meta.part(view, "average"):
+            yield Paragraph(
+                "These are the single model's priors, without the average's nulls or bias.", "small"
+            )
         yield from (Paragraph(note, "small" if export["exact"] else "caution") for note in export["notes"])
     digest = (
         "" if view.is_priors_only else f" SHA-256 of the analysed values: {view['model']['data_sha256']}."
@@ -126,8 +137,8 @@ def closing(view: View) -> Iterator[Block]:
 
 SECTIONS = (
     _conclusion,
-    meta.studies,
     meta.averaging,
+    meta.studies,
     priors_section,
     earlier_studies,
     _predictive,

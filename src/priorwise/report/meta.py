@@ -1,16 +1,32 @@
 """What a report says of a meta-analysis. Each part is empty for any other model."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from priorwise.report.document import Block, Heading, Paragraph, Picture, Table
-from priorwise.report.view import INTERVALS, View, capital, fixed, short, significant
+from priorwise.report.view import INTERVALS, View, capital, fixed, probability, short, significant
 from priorwise.workflow.wording import listed
 
 Record = Mapping[str, Any]
 MOST_MODELS = 12
 NOUNS = {"effect": "an effect", "heterogeneity": "heterogeneity", "bias": "publication bias"}
+QUANTITIES = {
+    "mu": "Effect (mu)",
+    "pooled": "Pooled effect",
+    "tau": "Between-study SD (tau)",
+    "I2": "I² (a proportion)",
+    "prediction": "Effect in a new study",
+    "intercept": "Intercept",
+}
+_ORIGINS = {"treatment": "its first level", "meandif": "the mean of its levels"}
+LABELLING = "Bayes factors beyond 3 or 1/3 are called moderate evidence, and beyond 10 or 1/10 strong."
+ROBMA = (
+    "robust Bayesian meta-analysis (Maier, Bartoš and Wagenmakers, 2023, doi:10.1037/met0000405; Bartoš et "
+    "al., 2023, doi:10.1002/jrsm.1594)"
+)
 PICTURES = {
     "forest": (
         "The studies' estimates and their shrunken effects",
@@ -26,12 +42,17 @@ PICTURES = {
         "Larger points are more precise studies. The other moderators are held at their averages.",
     ),
     "densities": ("Priors and posteriors", ""),
-    "weights": ("The weight function", "Weights are relative to the most significant studies."),
-    "pet_peese": ("The regression on the standard error", "Its value at zero is the adjusted effect."),
+    "weights": (
+        "The weight function",
+        "Weights are relative to the most significant studies. The p-values are not to scale.",
+    ),
+    "pet_peese": (
+        "The PET-PEESE regression on the standard error",
+        "Its value at zero is the adjusted effect.",
+    ),
     "bayes_factors": (
         "Each Bayes factor against the scale of its own prior",
-        "A wide prior expects large values, so it favours the null when the data show small ones. For bias, "
-        "the priors of PET and PEESE are stretched.",
+        "A wide prior expects large values, so it favours the null when the data show small ones.",
     ),
 }
 
@@ -43,8 +64,7 @@ def part(view: View, name: str = "fit") -> Any:
 def finding(view: View) -> str:
     if not (fit := part(view)):
         return ""
-    is_plain = part(view, "average") and part(view, "average")["adjustments"] and not fit["adjustments"]
-    if is_plain:
+    if _is_unadjusted(view):
         return pooled_text(fit, "In a single model, without adjustment for publication bias, the")
     return pooled_text(fit, "In a single model, the" if part(view, "average") else "The")
 
@@ -82,9 +102,10 @@ def pooled_text(fit: Record, start: str = "The") -> str:
     if share["q97.5"] == 0:
         return f"{text} All studies are taken to share one effect."
     low, high = _numbers(new)[1:]
+    where, which = (" with average moderators", "the residual ") if len(fit["coefficients"]) > 1 else ("", "")
     return (
-        f"{text} The true effect in a new study lies between {low} and {high} with probability 95%, and I² "
-        f"is {share['median']:.0%} ({share['q2.5']:.0%} to {share['q97.5']:.0%})."
+        f"{text} The true effect in a new study{where} lies between {low} and {high} with probability 95%, "
+        f"and {which}I² is {share['median']:.0%} ({share['q2.5']:.0%} to {share['q97.5']:.0%})."
     )
 
 
@@ -95,10 +116,17 @@ def evidence_text(average: Record) -> str:
         for name, row in average["inclusion"].items()
     ]
     median, low, high = _numbers(average["pooled"]["pooled"])
+    effect = average["posterior"].get("pooled", average["posterior"]["mu"])
     text = f"Averaged over {len(average['models']):,} models, the pooled {average['scale']['familiar']} is "
-    text += f"{median} (95% credible interval {low} to {high})."
+    text += f"{median} (posterior median; 95% credible interval {low} to {high})."
+    if effect["median"] == 0:
+        text += (
+            " That median falls among the models with no effect; the posterior mean of the "
+            f"{average['scale']['label']} is {_numbers(effect, 'mean')[0]}."
+        )
     if present := average.get("if_effect"):
-        text += " Over the models with an effect, it is {} ({} to {}).".format(*_numbers(present))
+        text += f" Over the models with an effect, the {average['scale']['familiar']} is "
+        text += "{} ({} to {}).".format(*_numbers(present))
     if said:
         text += f" Under the stated priors, the data give {listed(said)}."
     if any(abs(row["log_bf"]) < math.log(3) for row in average["inclusion"].values()):
@@ -117,12 +145,16 @@ def bayes_factor(log: float) -> str:
 def studies(view: View) -> Iterator[Block]:
     if not (fit := part(view)):
         return
-    yield Heading("The meta-analysis")
-    yield Paragraph(
-        f"Everything in this section is under the primary condition ({view.primary['label']}).", "small"
-    )
+    average = part(view, "average")
+    yield Heading("A single model" if average else "The meta-analysis")
+    said = f"Everything in this section is under the primary condition ({view.primary['label']})."
+    if average:
+        said += " It and the sections after it are about one model, not the average"
+        said += ", with no adjustment for publication bias." if _is_unadjusted(view) else "."
+    yield Paragraph(said, "small")
     yield estimates(fit)
-    yield _picture("forest", fit)
+    forest = _picture("forest", fit)
+    yield replace(forest, note=forest.note + " None is adjusted for publication bias." * _is_unadjusted(view))
     if fit["marginal_means"]:
         yield marginal_means(fit)
         yield _picture("bubbles", fit)
@@ -150,13 +182,15 @@ def averaging(view: View) -> Iterator[Block]:
             "on the data."
         )
         yield inclusion(average)
-        if drawn.get("bayes_factors", {}).get("log_bf"):
-            yield _picture("bayes_factors", average, "averaged_")
+    yield estimates(average)
+    if average["marginal_means"]:
+        yield replace(marginal_means(average), title="Model-averaged marginal means")
+    if drawn.get("bayes_factors", {}).get("log_bf"):
+        yield _picture("bayes_factors", average, "averaged_")
     if average["bias"]:
         yield _tests(
             "The adjustments for publication bias, each against all others", "Adjustment", average["bias"]
         )
-    yield estimates(average)
     yield from (
         _picture(name, average, "averaged_")
         for name in ("densities", "weights", "pet_peese")
@@ -167,23 +201,47 @@ def averaging(view: View) -> Iterator[Block]:
 
 
 def estimates(fit: Record) -> Table:
-    conditional, rows = fit.get("conditional"), []
+    conditional, rows, effect = fit.get("conditional"), [], _spread(fit["posterior"]["mu"], False)
     for name, row in fit["posterior"].items():
-        if not name.startswith(("mean(", "omega[0,")) and name != "tau^2":
-            own = [] if conditional is None else [_interval(conditional[name]) if name in conditional else ""]
-            rows.append([name, _numbers(row, "mean")[0], _interval(row), *own])
-    note = f"{INTERVALS} Effects are on the scale of the {fit['scale']['label']}."
+        if name.startswith(("mean(", "omega[0,")) or name == "tau^2":
+            continue
+        # Rows on one scale get the same decimals.
+        is_share = name.startswith("omega[") or name in ("I2", "rho")
+        spread = 0.1 if is_share else min(filter(None, [_spread(row, False), effect]), default=0)
+        cells = [_quantity(name), _numbers(row, "mean", spread)[0], _interval(row, spread)]
+        if conditional is not None:
+            cells.append(_interval(conditional[name], spread) if name in conditional else "")
+        rows.append(cells)
+    note = "Intervals are central 95% credible intervals. "
+    note += f"Effects are on the scale of the {fit['scale']['label']}."
     if len(fit["coefficients"]) > 1:
-        note += " Slopes are per original unit; mu is at the covariates' means, and intercept at 0."
+        note += (
+            " Slopes are per original unit. mu is at the covariates' means, the intercept at 0, and the "
+            "pooled effect at the studies' average. tau and I² are of what the moderators leave."
+        )
+        note += "".join(
+            f" The rows of {name}, and mu, refer to {_ORIGINS[kind]}."
+            for name, kind in fit["contrasts"].items()
+            if kind in _ORIGINS
+        )
+    if any(name.startswith("omega[") for name in fit["posterior"]):
+        note += " A weight is the relative chance of publication within a range of the one-sided p-value."
+    header = ["Quantity", "Mean", "Median [interval]"]
     if conditional is None:
-        return Table("Estimates", ["Quantity", "Mean", "Posterior"], rows, note)
+        return Table("Posterior estimates", header, rows, note)
     note += " A conditional estimate uses only the models that have the parameter."
-    return Table("Model-averaged estimates", ["Quantity", "Mean", "Averaged", "Conditional"], rows, note)
+    return Table("Model-averaged estimates", [*header, "Conditional median [interval]"], rows, note)
 
 
 def marginal_means(fit: Record) -> Table:
-    rows = [[name, _interval(row)] for name, row in fit["marginal_means"].items()]
-    note = f"{INTERVALS} Other covariates are at their means, and other factors' levels count equally."
+    spread = min(map(_spread, fit["marginal_means"].values()))
+    rows = [
+        [name.replace("=", " = ", 1), _interval(row, spread)] for name, row in fit["marginal_means"].items()
+    ]
+    note = (
+        f"{INTERVALS} A covariate is shown at its mean and one SD to either side. Other covariates are at "
+        "their means, and other factors' levels count equally."
+    )
     return Table("Marginal means", ["Moderator", capital(fit["scale"]["familiar"])], rows, note)
 
 
@@ -200,26 +258,20 @@ def methods(view: View) -> str:
         base = base or (fit["uisd"] and f"a unit-information SD of {fit['uisd']:.4g}")
         times = f", with scales multiplied by {fit['rescale']:g}" * (fit["rescale"] != 1)
         said += [f"Default priors followed {base}{times}."] if base else []
-    said += [
-        f"The prior for {key} was {p['reading'].replace('meandif: ', '').replace('each', 'on each')}."
-        for key, p in fit["priors"].items()
-        if p["reading"]
-    ]
+    said += _readings(fit, "was")
     said.append(_sources(fit))
     said += [
         f"Publication bias was adjusted for by {member}{_towards(fit)}." for member in fit["adjustments"]
     ]
     if average := part(view, "average"):
-        options = [
-            f"{key}, {listed([_weighted(option) for option in own], 'or')}"
-            for key, own in average["options"].items()
-            if len(own) > 1
-        ]
+        how = f", following {ROBMA}" * bool(average["adjustments"])
         said.append(
-            f"We also averaged over {len(average['models']):,} models"
-            f"{_towards(average, ', with selection')}, from "
-            f"these independent choices (with their prior probabilities): {'; '.join(options)}."
+            f"We also averaged over {len(average['models']):,} models{how}"
+            f"{_towards(average, ', with selection')}. They combined these independent choices."
         )
+        said += [f"For {key}: {_choices(own)}." for key, own in average["options"].items() if len(own) > 1]
+        said.append(_weights_prior(average))
+        said += [LABELLING] * bool(average["inclusion"])
         said += [f"In the average, {name} had {c} contrasts." for name, c in average["contrasts"].items()]
     return " ".join(filter(None, said))
 
@@ -236,6 +288,11 @@ def computation(view: View) -> str:
     return f"The averaged models were integrated separately, by quadrature or importance sampling{worst}."
 
 
+def _is_unadjusted(view: View) -> bool:
+    average = part(view, "average")
+    return bool(average and average["adjustments"] and not part(view)["adjustments"])
+
+
 def _towards(fit: Record, start: str = "") -> str:
     return f"{start} towards {fit['direction']} effects" if fit["direction"] and fit["adjustments"] else ""
 
@@ -245,38 +302,57 @@ def _strength(log: float) -> str:
     return f"{word} evidence {'for' if log > 0 else 'against'}"
 
 
-def _numbers(row: Mapping[str, float], centre: str = "median") -> list[str]:
-    low, high = row["q2.5"], row["q97.5"]
+def _spread(row: Mapping[str, float], may_be_ratio: bool = True) -> float:
+    quarter = (row["q97.5"] - row["q2.5"]) / 4
     # A ratio's interval can be so lopsided that its top says nothing of the digits that its foot needs.
-    spread = min((high - low) / 4, row["median"]) if low > 0 else (high - low) / 4
-    return [fixed(value, spread or abs(row[centre])) for value in (row[centre], low, high)]
+    return min(quarter, row["median"]) if may_be_ratio and row["q2.5"] > 0 else quarter
 
 
-def _interval(row: Mapping[str, float]) -> str:
-    return "{} [{}, {}]".format(*_numbers(row))
+def _numbers(row: Mapping[str, float], centre: str = "median", spread: float = 0) -> list[str]:
+    spread = spread or _spread(row) or abs(row[centre])
+    return [fixed(row[key], spread) for key in (centre, "q2.5", "q97.5")]
+
+
+def _interval(row: Mapping[str, float], spread: float) -> str:
+    return "{} [{}, {}]".format(*_numbers(row, spread=spread))
+
+
+def _quantity(name: str) -> str:
+    if name.startswith("omega["):
+        return "Weight, p from {} to {}".format(*name[6:-1].split(","))
+    return QUANTITIES.get(name, name)
 
 
 def _picture(name: str, fit: Record, prefix: str = "") -> Picture:
     title, note = PICTURES[name]
     if name == "densities":
         note = "Slopes are in their covariates' original units. " * (len(fit["coefficients"]) > 1)
-        note = (note + "A stem is a point mass, with its probability." * bool(prefix)).strip()
+        note = (note + "A stem is a point mass, whose height shows its probability." * bool(prefix)).strip()
+    elif name == "bayes_factors" and "bias" in fit["inclusion"]:
+        note += " For bias, only the priors of PET and PEESE are stretched."
+    elif name == "funnel" and len(fit["coefficients"]) > 1:
+        note += " These are the estimates and not residuals, so the moderators' effects spread them further."
     return Picture(prefix + name, title + ", averaged" * (bool(prefix) and name != "bayes_factors"), note)
 
 
 def _tests(title: str, what: str, rows: Record) -> Table:
     cells = [
         [
-            name,
+            _component(name),
             f"{row['prior']:.3f}",
-            f"{row['posterior']:.3f}",
+            probability(row["posterior"]),
             bayes_factor(row["log_bf"]),
             _percent(row["error"]),
         ]
         for name, row in rows.items()
     ]
-    header = [what, "Prior probability", "Posterior probability", "Bayes factor", "Its error"]
-    return Table(title, header, cells, "The error is numerical, and says nothing of the choice of priors.")
+    header = [what, "Prior probability", "Posterior probability", "Inclusion Bayes factor", "Numerical error"]
+    return Table(title, header, cells, "The error is that of the Bayes factor, for these priors.")
+
+
+def _component(name: str) -> str:
+    """A moderator's name keeps its case."""
+    return capital(name) if name in (*NOUNS, "none") else name
 
 
 def _percent(error: float) -> str:
@@ -290,13 +366,13 @@ def _models(average: Record) -> Table:
         [
             *({True: "yes", False: "no"}.get(model[key], model[key]) for key in keys),
             significant(model["prior"]),
-            significant(model["posterior"]),
+            probability(model["posterior"]),
             fixed(model["log_marginal_likelihood"], 0.1),
         ]
         for model in models[:MOST_MODELS]
     ]
-    note = f"results.json has all {len(models):,}." * (len(models) > MOST_MODELS)
-    header = [*keys, "Prior", "Posterior", "Log marginal likelihood"]
+    note = f"These are the first {MOST_MODELS} of {len(models):,} models." * (len(models) > MOST_MODELS)
+    header = [*map(_component, keys), "Prior probability", "Posterior probability", "Log marginal likelihood"]
     return Table("The most probable models", header, rows, note, text_columns=len(keys))
 
 
@@ -311,8 +387,21 @@ def _option(option: Record) -> str:
     return str(f"{member} ~ {prior}" if prior and member else prior or member)
 
 
-def _weighted(option: Record) -> str:
-    return f"{_option(option)} ({option['probability']:.3g})"
+def _choices(options: Sequence[Record]) -> str:
+    groups = [
+        (p, [_option(option) for option in own])
+        for p, own in groupby(options, lambda option: f"{option['probability']:.3g}")
+    ]
+    return "; or ".join(
+        f"{listed(own, 'or')}, {'each ' * (len(own) > 1)}with prior probability {p}" for p, own in groups
+    )
+
+
+def _weights_prior(average: Record) -> str:
+    return (
+        "A weight function lists its steps in the p-value. Unless it says otherwise, its weights fall by "
+        "shares with a flat Dirichlet prior."
+    ) * any("_sided(" in member for member in average["adjustments"])
 
 
 def _options(average: Record) -> Table:
@@ -326,14 +415,17 @@ def _options(average: Record) -> Table:
         for key, own in average["options"].items()
         for j, option in enumerate(own)
     ]
-    notes = [f"{key}: {p['reading']}." for key, p in average["priors"].items() if p["reading"]]
-    if any("_sided(" in member for member in average["adjustments"]):
-        notes.append(
-            "A weight function lists its steps in the p-value. Unless it says otherwise, its weights fall by "
-            "shares with a flat Dirichlet prior."
-        )
+    notes = [*_readings(average, "is"), _weights_prior(average), _sources(average)]
     header = ["Component", "Role", "Prior", "Probability"]
-    return Table("Every prior in the average", header, rows, " ".join([*notes, _sources(average)]).strip(), 3)
+    return Table("Every prior in the average", header, rows, " ".join(filter(None, notes)), 3)
+
+
+def _readings(fit: Record, verb: str) -> list[str]:
+    return [
+        f"The prior for {key} {verb} {p['reading'].replace('meandif: ', '').replace('each', 'on each')}."
+        for key, p in fit["priors"].items()
+        if p["reading"]
+    ]
 
 
 def _origin(fit: Record, key: str) -> str:

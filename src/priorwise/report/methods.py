@@ -39,6 +39,12 @@ def analysed(view: View) -> str:
     return sample(view["model"]["rows"], view["model"]["groups"], noun)
 
 
+def formula(view: View, template: str) -> str:
+    """Nothing for a meta-analysis without terms, whose formula would only puzzle a reader."""
+    text = view["model"]["formula"]
+    return "" if meta.part(view) and text.endswith(" ~ 1") else template.format(text)
+
+
 def source(view: View) -> str:
     """Where the benchmarks came from, and whether that is independent of the analysed data."""
     sentences, reference = [], view["reference"]
@@ -91,7 +97,7 @@ def _model(view: View) -> str:
     targets = [f"the {view.label(name)}" for name in view["targets"] or view.scales]
     verb = "component of interest was" if len(targets) == 1 else "components of interest were"
     return (
-        f"We fitted a {model['name']}, {model['formula']}, to "
+        f"We fitted a {model['name']}{formula(view, ', {},')} to "
         f"{analysed(view)}{dropped}. {' '.join([*model['notes'], 'The'])} variance "
         f"{verb} {listed(targets)}."
     )

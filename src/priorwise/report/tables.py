@@ -56,15 +56,16 @@ def sd_priors(view: View) -> Table:
                     f"[{significant(sd['q2.5'])}, {significant(sd['q97.5'])}]",
                 ]
             )
-    return Table(
-        "The priors for the variance components",
-        ["Component", "Condition", "Prior", "Solved", "Mode", "Median", "95% interval"],
-        rows,
-        "Each prior is on the SD unless it names another scale, and so are all modes, medians and "
-        "intervals. Parameters that were not solved for were fixed.",
-        text_columns=4,
-        strong=strong,
+    header = ["Component", "Condition", "Prior", "Solved", "Mode", "Median", "95% interval"]
+    note = (
+        "Each prior is on the SD unless it names another scale, and so are all modes, medians and intervals."
     )
+    if any(row[3] != "–" for row in rows):
+        note += " Parameters that were not solved for were fixed."
+    else:
+        for row in (header, *rows):
+            del row[3]
+    return Table("The priors for the variance components", header, rows, note, len(header) - 3, strong)
 
 
 def _simulated(value: float, unit: float) -> str:

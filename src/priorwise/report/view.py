@@ -141,6 +141,10 @@ def significant(value: float, digits: int = 3) -> str:
     return text.replace("-", "−")
 
 
+def probability(p: float) -> str:
+    return "< 0.001" if p < 0.0005 else "> 0.999" if p > 0.9995 else f"{p:.3f}"
+
+
 def short(text: str) -> str:
     """A prior's text form, rounded for reading."""
     return prior(text).text(4)

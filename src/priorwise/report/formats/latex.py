@@ -19,6 +19,8 @@ PREAMBLE = r"""\documentclass[11pt]{article}
 \captionsetup{justification=raggedright, singlelinecheck=false, width=\textwidth}
 \setlength{\tabcolsep}{4pt}
 \setlength{\emergencystretch}{4em}
+% A table does not keep the heading above it on its own page.
+\newcommand{\heading}[1]{\par\ifdim\dimexpr\pagegoal-\pagetotal<12\baselineskip\newpage\fi\section*{#1}}
 \begin{document}"""
 _GREEK = "alpha beta gamma delta zeta eta theta kappa mu nu xi pi rho sigma tau phi chi psi omega epsilon"
 _SYMBOLS = {
@@ -44,7 +46,7 @@ _ESCAPES = {
     ":": r":\allowbreak{}",
     "_": r"\_\allowbreak{}",
 }
-_PROSE = str.maketrans(_ESCAPES)
+_PROSE = str.maketrans(_ESCAPES | {"~": r"\ensuremath{\sim}"})
 _CODE = str.maketrans(_ESCAPES | {"'": r"\textquotesingle{}", " ": r"\ ", ",": ",{}"})
 
 
@@ -57,7 +59,7 @@ def to_latex(document: Document) -> str:
     for block, _ in document.numbered():
         match block:
             case Heading(text):
-                parts.append(f"\\section*{{{escape(text)}}}")
+                parts.append(f"\\heading{{{escape(text)}}}")
             case Paragraph(text, "caution"):
                 parts.append(f"\\begin{{quote}}\n{escape(text)}\n\\end{{quote}}")
             case Paragraph(text, "small"):
@@ -72,7 +74,7 @@ def to_latex(document: Document) -> str:
                 parts.append(
                     f"\\begin{{minipage}}{{\\linewidth}}\n\\bigskip\\captionof{{figure}}{{{escape(title)}}}\n"
                     "\\includegraphics[width=\\linewidth, height=0.85\\textheight, "
-                    f"keepaspectratio]{{figures/{name}.pdf}}\n\n{_note(note)}\n\\end{{minipage}}"
+                    f"keepaspectratio]{{figures/{name}.pdf}}\n\n{_note(note)}\\medskip\n\\end{{minipage}}"
                 )
             case Table():
                 parts.append(_table(block))
@@ -104,7 +106,8 @@ def _table(table: Table) -> str:
     note = f"{across}{{\\emph{{Note.}} {escape(table.note)}}}"
     return "\n".join(
         [
-            f"{{\\footnotesize\n\\begin{{longtable}}{{{columns}}}\n\\caption{{{escape(table.title)}}} \\\\",
+            f"\\medskip{{\\footnotesize\n\\begin{{longtable}}{{{columns}}}",
+            f"\\caption{{{escape(table.title)}}} \\\\",
             f"{head}\n\\endfirsthead\n{head}\n\\endhead",
             # Only a foot that every page has gets room kept for it; a last foot can land on a page alone.
             "\\bottomrule" + (f"\\addlinespace[3pt]\n{note}" if table.note else "") + "\n\\endfoot",

@@ -13,7 +13,8 @@ from docx.shared import Cm, Pt, RGBColor
 
 from priorwise.report.document import Code, Document, Heading, Paragraph, Picture, Table
 
-WIDTH_CM = 16.4
+# The text's width, and the height that leaves a page room for a figure's caption and note.
+WIDTH_CM, HEIGHT_CM = 16.4, 21.5
 
 
 def to_word(document: Document, png: Callable[[str], bytes]) -> bytes:
@@ -37,7 +38,11 @@ def to_word(document: Document, png: Callable[[str], bytes]) -> bytes:
                 else:
                     holder = word.add_paragraph()
                     holder.paragraph_format.keep_with_next = bool(block.note)
-                    holder.add_run().add_picture(io.BytesIO(png(block.name)), width=Cm(WIDTH_CM))
+                    picture = holder.add_run().add_picture(io.BytesIO(png(block.name)), width=Cm(WIDTH_CM))
+                    shrink = min(1, Cm(HEIGHT_CM) / picture.height)
+                    picture.width, picture.height = int(shrink * picture.width), int(shrink * picture.height)
+                    # Without these, LibreOffice pushes the picture into the margin.
+                    picture._inline.attrib.update({"distL": "0", "distR": "0"})
                 if block.note:
                     note = word.add_paragraph(style="Note")
                     note.add_run("Note. ").italic = True
@@ -54,6 +59,9 @@ def _blank(title: str) -> Any:
     page = word.sections[0]
     page.page_width, page.page_height = Cm(21), Cm(29.7)
     page.left_margin = page.right_margin = Cm((21 - WIDTH_CM) / 2)
+    footer = page.footer.paragraphs[0]
+    footer.alignment = WD_ALIGN_PARAGRAPH.CENTER
+    footer._p.append(OxmlElement("w:fldSimple", {qn("w:instr"): "PAGE"}))
     # Size, and space before and after, in points.
     looks = {
         "Normal": (11, 0, 8),

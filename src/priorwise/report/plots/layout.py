@@ -16,7 +16,7 @@ from matplotlib.transforms import Bbox, ScaledTranslation
 from priorwise.arrays import Floats
 
 # In inches: the space around each panel's labels, and the further gap between columns and between rows.
-PAD, GAPS = 0.045, (0.12, 0.04)
+PAD, GAPS = 0.045, (0.12, 0.08)
 
 
 def settle(figure: Figure) -> Figure:

@@ -23,7 +23,7 @@ from priorwise.report.plots.style import (
     new_figure,
     row_label,
 )
-from priorwise.report.view import capital
+from priorwise.report.view import capital, probability
 
 Record = Mapping[str, Any]
 # A forest plot of more studies than this sorts them and leaves out their names.
@@ -211,7 +211,7 @@ def densities(panels: Record) -> Figure:
                     "markevery": [1],
                 }
                 ax.plot([place] * 2, [0, 0.92 * mass], marker="o", markersize=4, **style | stem)
-                masses.setdefault(place, []).append(f"{label.lower()} {_probability(mass)}")
+                masses.setdefault(place, []).append(f"{label.lower()} {probability(mass)}")
         lines = [f"Probability of {place:g}: {', '.join(own)}" for place, own in masses.items()]
         ax.set_title("\n".join(lines), fontsize=8, color=INK)
         ax.set(xlabel=literal(title), ylim=(0, 1.08 * top or 1))
@@ -225,10 +225,6 @@ def densities(panels: Record) -> Figure:
 def _points(ax: Axes, x: Any, y: Any, sizes: Any) -> None:
     alpha = 0.75 if len(x) < 200 else 0.3
     ax.scatter(x, y, sizes, color=MUTED, alpha=alpha, edgecolors="white", linewidths=0.4, zorder=3)
-
-
-def _probability(mass: float) -> str:
-    return "< 0.01" if mass < 0.005 else "> 0.99" if 0.995 < mass < 1 else f"{mass:.2f}"
 
 
 def _tick(tens: float) -> str:
