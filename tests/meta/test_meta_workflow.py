@@ -186,7 +186,7 @@ def test_a_report_leads_with_the_average_and_keeps_the_single_model_apart(tmp_pa
     order = ["37 estimates", "Averaged over 12", "In a single model", "not the average. The results are"]
     assert sorted(order, key=text.index) == order
     average = pw.meta(DATA / "hackshaw1998.csv", measure="OR").average(bias="PP", direction="positive")
-    shown = float(re.search(r"with an effect, it is ([\d.]+) ", text)[1])
+    shown = float(re.search(r"with an effect, the odds ratio is ([\d.]+) ", text)[1])
     assert shown == pytest.approx(average.conditional.pooled().loc["pooled", "median"], abs=0.01)
     methods = results.methods()
     assert "PET ~ half_cauchy(scale=1) " in methods

@@ -70,10 +70,11 @@ def forest(record: Record) -> Figure:
     ax.spines["left"].set_visible(False)
     if scale["is_ratio"]:
         ax.set_xscale("log")
-        log_ticks(ax.xaxis)
     if not is_named:
         inner = [*np.quantile(own[1], [0.01, 0.99]), shrunken.min(), shrunken.max(), *new]
         ax.set_xlim(min(inner), max(inner))
+    if scale["is_ratio"]:
+        log_ticks(ax.xaxis)
     legend(
         figure,
         [(seen, "Estimate, 95% confidence interval"), (fitted, "Shrunken effect, 95% credible interval")],
