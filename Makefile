@@ -28,7 +28,7 @@ sbc: $(VENV)/.installed
 
 NAME ?= core
 benchmark: $(VENV)/.installed
-	$(BIN)/pip install --quiet bambi nutpie preliz
+	$(BIN)/pip install --quiet --editable '.[files]' openpyxl bambi nutpie preliz
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/$(NAME).py
 
 test-dask: $(VENV)/.installed-dev

@@ -17,6 +17,14 @@ import priorwise as pw
 from priorwise.integrate.sampler import COVER
 
 FOLDERS = [peers.DATA, Path(os.environ.get("MULTILEVEL_DATA", "."))]
+COVARIATES = ["x", *(f"x{j}" for j in range(19))]
+# Rows, and the levels of two factors.
+SIZES = {
+    "covariates": (10_000, 200, 1),
+    "slopes": (1200, 40, 1),
+    "rare": (900, 150, 1),
+    "crossed": (70_000, 3000, 1000),
+}
 CASES = {
     "sleepstudy": ("Reaction ~ Days + (Days | Subject)", "gaussian"),
     "penicillin": ("diameter ~ 1 + (1 | plate) + (1 | sample)", "gaussian"),
@@ -24,6 +32,9 @@ CASES = {
     "contraception": ("use ~ age10 + age10sq + urban + children + (1 | district)", "bernoulli"),
     "toenail": ("y ~ terbinafine * time + (1 | patient)", "bernoulli"),
     "chem97": ("score ~ gcsecnt + (1 | lea) + (1 | school)", "gaussian"),
+    "covariates": ("event ~ " + " + ".join(COVARIATES) + " + (1 | a)", "bernoulli"),
+    "slopes": ("event ~ x + (x | a)", "bernoulli"),
+    "rare": ("rare ~ x + (x | a)", "bernoulli"),
     "crossed": ("y ~ x + (1 | a) + (1 | b)", "gaussian"),
 }
 
@@ -33,12 +44,14 @@ def simulated(rows, first, second):
     a, b, x = rng.integers(first, size=rows), rng.integers(second, size=rows), rng.normal(size=rows)
     y = x + rng.normal(0, 0.5, first)[a] + rng.normal(0, 0.3, second)[b] + rng.normal(size=rows)
     sloped = y + rng.normal(0, 0.4, first)[a] * x
-    return pd.DataFrame({"y": y, "sloped": sloped, "event": (y > 0) * 1, "x": x, "a": a, "b": b})
+    events = {"event": (y > 0) * 1, "rare": (sloped > np.quantile(sloped, 0.94)) * 1}
+    others = {name: rng.normal(size=rows) for name in COVARIATES[1:]}
+    return pd.DataFrame({"y": y, "sloped": sloped, "x": x, "a": a, "b": b, **events, **others})
 
 
 def table_of(name):
-    if name == "crossed":
-        return simulated(70_000, 3000, 1000)
+    if name in SIZES:
+        return simulated(*SIZES[name])
     return next((pd.read_csv(path) for folder in FOLDERS if (path := folder / f"{name}.csv").exists()), None)
 
 
@@ -92,7 +105,7 @@ def against_nutpie(name):
         start = time.process_time()
         draws = peers.sample_nutpie(compiled).posterior
         times.append(time.process_time() - start)
-    ours, theirs = peers.cpu_time(job, 1 if name == "crossed" else 5), np.median(times)
+    ours, theirs = peers.cpu_time(job, 1 if name in SIZES else 5), np.median(times)
     chains = np.array([draws[parameter].to_numpy() for parameter in summary.index])
     errors = summary["error"] / COVER, array_stats.mcse(chains, method="median")
     own, other = ((error / summary["sd"]).max() for error in errors)
