@@ -65,7 +65,7 @@ SAVED = {
     "row names": each_line("{i}\t{}\t{}\t{}\n").removeprefix("0\t"),
     **{
         f"units {row}": CLEAN.replace("sex\n", f"sex\n{row}\n")
-        for row in [",mg/L,", "id,[pts],-", ",%,m/f", ",h"]
+        for row in [",mg/L,", "id,[pts],-", ",%,m/f", ",h", "-,,", "-,USD,"]
     },
     "letter case": CLEAN.replace("école,score", "E\u0301COLE,Score"),
     **{

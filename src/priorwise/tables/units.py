@@ -26,7 +26,10 @@ def is_units_row(rows: Sequence[Row], unit: str = "line") -> bool:
         below = [value for value in below if not is_missing_number(value)]
         if not is_missing_number(cell) and 2 * sum(map(looks_numeric, below)) > len(below):
             words.append(cell)
-    if any(map(_UNIT.fullmatch, words)):
+    # A dash stands for no unit. With nothing else beside its words, a row cannot be data.
+    rest = [cell for cell in cells if cell not in words]
+    is_bare = bool(rest) and not "".join(rest).strip("-–—")
+    if is_bare or any(map(_UNIT.fullmatch, words)):
         return True
     if len(set(words)) > 1:
         raise DataError(
