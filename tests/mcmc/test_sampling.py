@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ arviz = pytest.importorskip("arviz")
 pytest.importorskip("pymc")
 
 DATA = Path(__file__).parents[1] / "data"
+CAUCHY, STUDENT = "cauchy(loc=0, scale=2.5)", "student_t(df=3, loc=0, scale=2.5)"
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +38,15 @@ def assert_agrees(sampled, exact, names):
     for name in names:
         found = exact.cdf(name, sampled.quantile(name, q))
         assert (np.abs(found - q) < 4 * np.sqrt(q * (1 - q) / 1000)).all(), (name, found)
+
+
+def agreed_summary(model, priors):
+    """The sampled summary, once its quantiles and its missing moments have matched the integrated ones."""
+    sampled, exact = (model.fit(priors, method=method) for method in ("mcmc", "integration"))
+    assert_agrees(sampled, exact, [p.name for p in model.parameters])
+    ours, theirs = (fit.summary()[["mean", "sd"]] for fit in (sampled, exact))
+    assert ours.mask(np.isfinite(ours), 0).equals(theirs.mask(np.isfinite(theirs), 0))
+    return ours
 
 
 def test_agrees_with_quadrature(dyestuff, fit):
@@ -140,13 +151,46 @@ def test_the_report_has_the_diagnostics(tmp_path):
     assert saved.figure("autocorrelations").axes[0].lines[1].get_ydata()[0] == 1
 
 
-@pytest.mark.xfail(run=False, reason="The chains do not converge in the tail that a Cauchy prior leaves.")
-def test_separation_keeps_a_cauchy_prior_without_a_mean():
+def test_a_separating_indicator_keeps_a_cauchy_prior_without_a_mean():
     group, treated = np.indices((8, 2)).reshape(2, -1)
     events = np.where(treated, 0, [1, 1, 2, 2, 5, 5, 3, 3, 0, 0, 4, 4, 2, 2, 3, 3])
     data = pd.DataFrame({"events": events, "others": 6 - events, "treated": treated, "group": group})
     model = pw.multilevel("cbind(events, others) ~ treated + (1 | group)", data, "binomial", "probit")
-    priors = {"Intercept": "normal(mean=0, sd=2)", "treated": "cauchy(loc=0, scale=2.5)"}
-    sampled = model.fit(priors, method="mcmc")
-    assert_agrees(sampled, model.fit(priors, method="integration"), ["Intercept", "treated", "sd(group)"])
-    assert sampled.summary().loc["treated", "mean"] == -np.inf
+    for prior, mean_exists in ((CAUCHY, False), (STUDENT, True), ("normal(mean=0, sd=100)", True)):
+        summary = agreed_summary(model, {"Intercept": "normal(mean=0, sd=2)", "treated": prior})
+        assert (summary.loc["treated", "mean"] > -np.inf) == mean_exists
+
+
+def test_a_covariate_that_separates_completely():
+    x = np.random.default_rng(4).normal(size=48)
+    data = pd.DataFrame({"y": 1 * (x > 0.5), "x": x, "group": np.arange(48) % 8})
+    model = pw.multilevel("y ~ x + (1 | group)", data, "bernoulli")
+    for prior, sd_exists in ((CAUCHY, False), (STUDENT, True)):
+        summary = agreed_summary(model, {"Intercept": prior, "x": prior})
+        assert np.isfinite(summary.loc["x", "mean"])
+        assert np.isfinite(summary.loc["x", "sd"]) == sd_exists
+
+
+def test_levels_without_a_count():
+    group, level = np.indices((8, 4)).reshape(2, -1)
+    counts = np.random.default_rng(5).poisson(3, 32) * (level < 2)
+    data = pd.DataFrame({"count": counts, "level": np.array(list("pqrs"))[level], "group": group})
+    model = pw.multilevel("count ~ level + (1 | group)", data, "poisson")
+    assert (agreed_summary(model, {"Intercept": CAUCHY, "b": CAUCHY})["mean"] == -np.inf).sum() == 2
+
+
+def test_no_events_in_crossed_groups():
+    rng, size = np.random.default_rng(6), 200_000
+    a, b = np.indices((6, 4)).reshape(2, -1)
+    data = pd.DataFrame({"y": 0, "x": rng.normal(size=24), "a": a, "b": b})
+    model = pw.multilevel("y ~ x + (1 | a) + (1 | b)", data, "bernoulli")
+    fit = model.fit({"Intercept": CAUCHY, "x": CAUCHY, "sd": "half_cauchy(scale=1)"})
+    # Draws from the prior are kept with the chance that they give no event.
+    intercept, slope, sd_a, sd_b = draws = rng.standard_cauchy((4, size)) * [[2.5], [2.5], [1], [1]]
+    predictor = intercept + np.outer(data["x"], slope)
+    predictor += (sd_a * rng.normal(size=(6, size)))[a] + (sd_b * rng.normal(size=(4, size)))[b]
+    draws[2:] = np.abs(draws[2:])
+    kept = draws[:, (predictor < rng.logistic(size=predictor.shape)).all(axis=0)]
+    exact = dict(zip(["Intercept", "x", "sd(a)", "sd(b)"], kept, strict=True))
+    assert_agrees(fit, SimpleNamespace(cdf=lambda name, x: (exact[name] <= x[:, None]).mean(axis=1)), exact)
+    assert fit.summary().loc["Intercept", "mean"] == -np.inf

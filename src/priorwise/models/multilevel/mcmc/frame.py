@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from priorwise.arrays import Floats, Ints, triangle_of
+from priorwise.models.multilevel.mcmc.cone import Cone
 from priorwise.models.multilevel.mcmc.layout import Layout
 from priorwise.models.multilevel.mcmc.priors import FAR
 
@@ -19,6 +20,7 @@ class Frame:
 
     Each row's likelihood is approximated as that of seeing its linear predictor to be `target`, with
     precision `weights`. `typical` has a value for each parameter; `knee` and `softness` shape its map.
+    Where the outcomes are separated, the free coordinates are those of a `cone`.
     """
 
     layout: Layout
@@ -29,6 +31,7 @@ class Frame:
     target: Floats
     weights: Floats
     typical: Floats
+    cone: Cone | None
 
     @classmethod
     def start(cls, layout: Layout, at_priors: bool = False) -> "Frame":
@@ -62,7 +65,13 @@ class Frame:
         centre = np.where(is_fixed, 0, np.clip(np.log(values, out=values.copy(), where=is_log), lower, upper))
         softness = np.minimum(np.where(is_log, 1, [*errors, *np.ones(size - count)]), (upper - lower) / 4)
         knee = np.where(is_log, centre - 4, -FAR)
-        return cls(layout, centre, root, knee, softness, target, weights, layout.values(centre))
+        typical = layout.values(centre)
+        if cone := Cone.of(layout):
+            rest = np.setdiff1d(np.arange(size), cone.positions)
+            centre, spread = (np.linalg.inv(cone.basis) @ each for each in (centre, root))
+            centre[cone.positions], root = 0, np.eye(size) / 2
+            root[np.ix_(rest, rest)] = triangle_of(spread[rest].T).T
+        return cls(layout, centre, root, knee, softness, target, weights, typical, cone)
 
     def free(self, x: Floats) -> Floats:
         return self.centre + x.reshape(-1, len(self.centre)) @ self.root.T
@@ -71,16 +80,20 @@ class Frame:
         """The frame that suits a run's draws. Each array begins with the axes of chain and draw."""
         layout, x = self.layout, x.reshape(-1, x.shape[-1])
         values = layout.values(coordinates.reshape(x.shape))
+        sums, predictors, cone = np.zeros((3, len(self.target))), [], self.cone
+        for i in np.linspace(0, len(x) - 1, AVERAGED).astype(int):
+            drawn = [some.reshape(len(x), *some.shape[2:])[i] for some in effects]
+            predictor = layout.predictor(values[i], drawn)
+            sums += predictor, *layout.scoring(predictor, values[i, -1])
+            predictors += [predictor] if cone else []
+        if cone:
+            cone, free = cone.refitted(self.free(x), coordinates.reshape(x.shape), np.array(predictors))
+            x = (free - self.centre) @ np.linalg.inv(self.root).T
         # Few draws say little of many correlations, so these are shrunk to what the old frame took them for.
         covariance, share = np.atleast_2d(np.cov(x.T)), 1 / (1 + len(x) / x.shape[1] ** 2 * 4)
         covariance += (share + 1e-6) * (np.diag(covariance.diagonal()) - covariance) + 1e-12 * np.eye(
             x.shape[1]
         )
-        sums = np.zeros((3, len(self.target)))
-        for i in np.linspace(0, len(x) - 1, AVERAGED).astype(int):
-            drawn = [some.reshape(len(x), *some.shape[2:])[i] for some in effects]
-            predictor = layout.predictor(values[i], drawn)
-            sums += predictor, *layout.scoring(predictor, values[i, -1])
         predictor, scores, weights = sums / AVERAGED
         weights = np.maximum(weights, 1e-100)
         return replace(
@@ -90,6 +103,7 @@ class Frame:
             target=predictor + scores / weights,
             weights=weights,
             typical=np.median(values, axis=0),
+            cone=cone,
         )
 
     def data(self) -> dict[str, Floats]:
@@ -107,12 +121,14 @@ class Frame:
             for e in range(grouping.width):
                 data[f"loadings{k}_{e}"] = loadings[:, e]
                 data |= {f"information{k}_{e}_{f}": information[:, e, f] for f in range(e + 1)}
-        return data
+        return data | (self.cone.data() if self.cone else {})
 
     def _loadings(self, k: int) -> Floats:
         """A grouping's columns times the rows' precision, with finer groupings' effects as noise."""
         chosen = self.layout.groupings[k:]
-        loadings = [self.weights[:, None] * grouping.values for grouping in chosen]
+        # Separated rows are fitted afterwards, by the rays.
+        weights = self.weights * ~self.cone.separated if self.cone else self.weights
+        loadings = [weights[:, None] * grouping.values for grouping in chosen]
         while len(chosen) > 1:
             finer, own = chosen.pop(), loadings.pop()
             cells = np.unique(chosen[0].codes * finer.size + finer.codes, return_inverse=True)[1]

@@ -15,7 +15,8 @@ import pymc as pm
 import pytensor.tensor as tensor
 
 from priorwise.models.multilevel.effects import Grouping
-from priorwise.models.multilevel.mcmc.layout import Layout
+from priorwise.models.multilevel.mcmc.cone import DEPTH, Cone
+from priorwise.models.multilevel.mcmc.frame import Frame
 from priorwise.models.multilevel.outcome import Outcome
 from priorwise.priors.kernels import Gaussian, LogitOfBeta, LogOfBeta, LogOfGamma, Student
 
@@ -23,6 +24,8 @@ pt: Any = tensor
 Data = Mapping[str, Any]
 # The rows of a lower triangular matrix, each as far as the diagonal.
 Triangle = list[list[Any]]
+# Steps of Newton's method towards a wall. Like the rest of the map, they affect only speed.
+NEWTON = 2
 
 # Log densities, less their constants, of a standard variate w with shapes a and b.
 DENSITIES: dict[type, Callable[[Any, Any, Any], Any]] = {
@@ -34,21 +37,21 @@ DENSITIES: dict[type, Callable[[Any, Any, Any], Any]] = {
 }
 
 
-def build(layout: Layout, given: Data) -> Any:
+def build(frame: Frame, given: Data) -> Any:
     """`given` has the arrays of `prior_data` and `Frame.data`, which can be swapped after compiling.
 
     Compiling takes time by the node. So shapes are fixed, and small matrices are lists of their entries,
     whose arithmetic PyTensor fuses into one loop over the groups.
     """
+    layout, cone = frame.layout, frame.cone
     with pm.Model() as model:
         stacks = {key: pm.Data(key, value, shape=value.shape) for key, value in stacked(given).items()}
         data = {
             name: stacks[key][i] for key, names in _by_shape(given).items() for i, name in enumerate(names)
         }
         free = data["centre"] + data["root"] @ pm.Flat("free", shape=len(layout.names))
-        coordinates, log_slopes = _constrained(free, data)
-        terms = [log_slopes + _log_prior(coordinates, data)]
-        values = pt.where(data["is_fixed"], data["fixed"], _exp_where(data["is_log"], coordinates))
+        start, terms = _across(cone, free, data) if cone else (free, [])
+        coordinates, values, log_slopes = _constrained(start, data)
 
         outcome, count = layout.spec.outcome, layout.x.shape[1]
         predictor = outcome.offset + (data["x"] @ values[:count] if count else 0)
@@ -66,7 +69,12 @@ def build(layout: Layout, given: Data) -> Any:
                 effects = pm.Deterministic(f"effects{k}_{e}", _dot(root[e], standard))
                 predictor = predictor + effects[codes] * (1 if (column == 1).all() else column)
 
-        terms.append(_log_likelihood(outcome, predictor, values[-1]))
+        if cone:
+            moved, log_jacobians = _along(cone, free, predictor, data)
+            predictor, terms = predictor - data["x"] @ values[:count], terms + log_jacobians
+            coordinates, values, log_slopes = _constrained(start + moved, data)
+            predictor += data["x"] @ values[:count]
+        terms += [log_slopes + _log_prior(coordinates, data), _log_likelihood(outcome, predictor, values[-1])]
         pm.Potential("density", sum(term.sum() for term in terms))
         pm.Deterministic("coordinates", coordinates)
     return model
@@ -94,10 +102,11 @@ def _exp_where(flags: Any, x: Any) -> Any:
     return pt.where(flags, pt.exp(pt.where(flags, x, 0)), x)
 
 
-def _constrained(free: Any, data: Data) -> tuple[Any, Any]:
-    """The coordinates and the log Jacobian. The map is the identity except near a bound or far down a log.
+def _constrained(free: Any, data: Data) -> tuple[Any, Any, Any]:
+    """The coordinates, what the priors describe, and the coordinates' log Jacobian.
 
-    Below `knee` it speeds up, since a diffuse prior's tail can run on for thousands of log units.
+    The map is the identity except near a bound or far down a log. Below `knee` it speeds up, since a diffuse
+    prior's tail can run on for thousands of log units.
     """
     gap = data["knee"] - free
     stretched = free - pt.exp(gap)
@@ -105,7 +114,54 @@ def _constrained(free: Any, data: Data) -> tuple[Any, Any]:
     above, below = (stretched - lower) / softness, (upper - stretched) / softness
     rounding = pt.softplus(-pt.abs(above)) - pt.softplus(-pt.abs(below))
     log_slopes = pt.softplus(gap) - pt.softplus(-above) - pt.softplus(-below)
-    return pt.clip(stretched, lower, upper) + softness * rounding, log_slopes
+    coordinates = pt.clip(stretched, lower, upper) + softness * rounding
+    values = pt.where(data["is_fixed"], data["fixed"], _exp_where(data["is_log"], coordinates))
+    return coordinates, values, log_slopes
+
+
+def _across(cone: Cone, free: Any, data: Data) -> tuple[Any, list[Any]]:
+    """The point of the cone from which its rays set out, and the log Jacobian."""
+    is_across, is_other = np.isin(range(len(cone.basis)), cone.across), np.ones(len(cone.basis))
+    is_other[cone.positions] = 0
+    if not is_across.any():
+        return free * is_other, []
+    angles = data["bend"] * free * is_across
+    y = (data["middle"] + data["reach"] * pt.sinh(angles) / data["bend"]) * is_across
+    return data["basis"] @ (y + free * is_other), [pt.log(pt.cosh(angles))]
+
+
+def _along(cone: Cone, free: Any, predictor: Any, data: Data) -> tuple[Any, list[Any]]:
+    """The move along the rays, each placed against its wall, and the log Jacobian."""
+    moved: Any = 0
+    log_jacobians = []
+    for k, walls in enumerate(cone.stages):
+        shifted = predictor + data["x"] @ moved[: data["x"].type.shape[1]] if k else predictor
+        own = shifted[walls.rows.ravel()].reshape(walls.rows.shape)
+        wall, width = _wall(data[f"signs{k}"] * own + data[f"heights{k}"], data[f"rates{k}"])
+        width = pt.maximum(width, data[f"thinnest{k}"]) / 2
+        middle, reach, bend = (data[name][walls.positions] for name in ("middle", "reach", "bend"))
+        # The stretched coordinate only approaches the wall. Even steps take over to pass through it.
+        edge = pt.arcsinh(bend * (wall - middle) / reach) / bend
+        gap = free[walls.positions] + pt.softplus(-edge)
+        angle, depth = bend * (edge + pt.softplus(gap)), pt.log(width / reach / pt.cosh(bend * edge)) - gap
+        distance = middle + reach * pt.sinh(angle) / bend - width * pt.softplus(depth)
+        log_jacobians.append(pt.log(reach * pt.cosh(angle) * pt.sigmoid(gap) + width * pt.sigmoid(depth)))
+        moved += data["basis"][:, walls.positions] @ distance
+    return moved, log_jacobians
+
+
+def _wall(heights: Any, rates: Any) -> tuple[Any, Any]:
+    """About the t at which each row of exp(heights - rates * t) adds up to 1, and its change for each e-fold.
+
+    That change is taken over some way, since at a point it leaps as one term takes over from another.
+    """
+    heights = heights - np.reshape([0, DEPTH], (2, 1, 1))
+    t = (heights / rates).max(axis=-1)
+    for _ in range(NEWTON):
+        terms = pt.exp(heights - rates * t[..., None])
+        total = terms.sum(axis=-1)
+        t += pt.log(total) * total / (terms * rates).sum(axis=-1)
+    return t[0], (t[0] - t[1]) / DEPTH
 
 
 def _log_prior(coordinates: Any, data: Data) -> Any:

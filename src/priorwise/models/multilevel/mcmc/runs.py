@@ -113,7 +113,7 @@ class Sampler:
 
     def __init__(self) -> None:
         *_, self._nutpie = (optional(module, "Fitting by MCMC") for module in ("arviz", "pymc", "nutpie"))
-        self._compiled: Any = None
+        self._compiled: dict[object, Any] = {}
 
     def converge(self, layout: Layout, options: Options) -> Converged:
         most = MAX_VALUES // (options.chains * sum(g.size * g.width for g in layout.groupings))
@@ -183,11 +183,11 @@ class Sampler:
 
         layout = frame.layout
         data = prior_data(layout.coordinates) | frame.data()
-        if self._compiled is None:
-            self._compiled = self._nutpie.compile_pymc_model(build(layout, data))
+        if (key := frame.cone and frame.cone.structure()) not in self._compiled:
+            self._compiled[key] = self._nutpie.compile_pymc_model(build(frame, data))
         # Left to block, nutpie would answer Ctrl-C with a part of the run.
         running = self._nutpie.sample(
-            self._compiled.with_data(**stacked(data)),
+            self._compiled[key].with_data(**stacked(data)),
             draws=options.draws,
             tune=options.tune,
             chains=options.chains,
