@@ -142,6 +142,17 @@ def test_the_levels_of_a_long_covariate_keep_their_own_names(program, prefix):
 def test_nonmem_code_keeps_to_what_nonmem_allows():
     priors = {"log_F": "normal(mean=0, sd=1)", "sigma_log": "half_normal(scale=1)"}
     code = export_priors(priors, "nonmem", method="fo").code
-    assert "  F_I = EXP(THETA(1))\n" in code
+    assert "  F_I = EXP(THETA(1)) ; F\n" in code
     assert "Y = LOG(IPRED + 1E-30) + W*EPS(1)" in code
     assert "METHOD=ZERO " in code
+
+
+def test_nonmem_names_stay_distinct():
+    long = "clearance_of_the_metabolite"
+    names = [f"{long}_1", f"{long}_2", f"{long}_3", "v", "V", "F", "F_I", "sdadd"]
+    priors = {f"log_{name}": "normal(mean=0, sd=1)" for name in names}
+    code = export_priors({**priors, "sigma_add": "half_normal(scale=1)"}, "nonmem").code
+    assigned = re.findall(r"^  (\w+) = ", code, re.MULTILINE)
+    assert len(assigned) == len(set(assigned)) > len(names)
+    assert max(map(len, assigned)) == 20
+    assert f"= EXP(THETA(2)) ; {long}_2\n" in code

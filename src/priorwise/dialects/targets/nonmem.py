@@ -1,5 +1,6 @@
 """NONMEM: NWPRI's normal priors on THETA, and its inverse Wishart priors on OMEGA and SIGMA."""
 
+import itertools
 import math
 import re
 from dataclasses import dataclass, field
@@ -28,7 +29,7 @@ from priorwise.priors.error_calibration import convert_error
 
 METHODS = {"FO": "ZERO", "FOCE": "COND", "FOCEI": "COND", "LAPLACE": "COND LAPLACIAN"}
 # Names that $ERROR has another use for.
-RESERVED = {"F", "Y", "W", "IPRED"}
+RESERVED = {"F", "Y", "W", "IPRED", "SDADD", "SDPROP", "SDLOG"}
 LONGEST_NAME = 20
 RECORD = re.compile(r"\$([A-Z]+)([^$]*)")
 
@@ -113,7 +114,7 @@ def write(block: Block) -> list[str]:
 def _individuals(block: Block, records: _Records) -> list[str]:
     """Each structural parameter, from its typical value and its ETA. Covariates are the user's to add."""
     etas = {p.term: p.key for p in between(block) if p.key in records.entries["OMEGA"]}
-    lines = []
+    lines, taken = [], set(RESERVED)
     for p in block.of("coefficient"):
         if p.key.startswith("log_") and p.key in records.entries["THETA"]:
             value = records.place("THETA", p.key)
@@ -121,11 +122,20 @@ def _individuals(block: Block, records: _Records) -> list[str]:
                 mu = f"MU_{records.keys('OMEGA').index(key) + 1}"
                 lines.append(f"{mu} = {value}")
                 value = f"{mu} + {records.place('OMEGA', key)}"
-            name = subject_name(p).upper()[:LONGEST_NAME]
-            lines.append(f"{name}{'_I' * (name in RESERVED)} = EXP({value})")
+            name = _free_name(subject_name(p), taken)
+            taken.add(name)
+            note = f" ; {harmless(p.key.removeprefix('log_'))}" * (name != subject_name(p).upper())
+            lines.append(f"{name} = EXP({value}){note}")
     if lines:
         block.note("$PK has the typical values only: add any covariates, and the scale of the compartment.")
     return ["$PK", *indented(lines)] * bool(lines)
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    """NONMEM ignores letter case and allows only so many characters, so two names can become one."""
+    endings = itertools.chain(["", "_I"], (f"_{k}" for k in itertools.count(2)))
+    names = (name.upper()[: LONGEST_NAME - len(ending)] + ending for ending in endings)
+    return next(name for name in names if name not in taken)
 
 
 def _theta(prior: Normal, start: float | None = None) -> tuple[float, float, float]:
