@@ -153,26 +153,26 @@ def test_random_regimens():
 
 
 @pytest.mark.parametrize("names", FORMULAS)
-def test_doses_that_few_observations_follow_are_added_for_those_alone(names, monkeypatch):
+def test_subjects_with_unlike_histories_are_predicted_as_each_is_alone(names):
     rng, tables = np.random.default_rng(3), []
     for subject in range(6):
         rows = [
-            dose(7 * k + rng.random(), rng.integers(50, 200), addl=k % 2, ii=3 * (k % 2))
+            dose(7 * k + rng.random(), rng.integers(50, 200), addl=k % 3 * 3, ii=k % 3)
             for k in range(subject + 1)
         ]
-        rows = sorted([*rows, *samples(2, 9, 20, 45)])
+        rows = sorted([*rows, *samples(2, 9, 20, 45, 50)[: 4 + subject // 3]])
         tables.append(
             pd.DataFrame(rows, columns=COLUMNS).assign(ID=subject, DV=lambda t: 1.0 * (t.EVID == 0))
         )
     # Parameters that vary between subjects, between points only, and not at all.
     shapes = [(6, 5), (1, 5), (6, 5), (1, 1), (6, 5), (1, 5)]
     values = {name: rng.uniform(0.5, 1, shape) for name, shape in zip(names.split(), shapes, strict=False)}
-    found = []
-    for share in (0, 0.6, 1.1):
-        monkeypatch.setattr("priorwise.models.nonlinear.dosing.SPARSE", share)
-        model = pw.nonlinear(FORMULAS[names], pd.concat(tables), parameters=dict.fromkeys(values, 1))
-        series = model.panels[0].series[0]
-        assert any(some.cells is not None for some in series.doses) == (share > 0)
-        found.append(series.predict(values))
-    assert found[1] == pytest.approx(found[0], rel=1e-12)
-    assert found[2] == pytest.approx(found[0], rel=1e-12)
+
+    def series(table):
+        options = {"parameters": dict.fromkeys(values, 1), "random": []}
+        return pw.nonlinear(FORMULAS[names], table, **options).panels[0].series[0]
+
+    together = series(pd.concat(tables)).predict(values)
+    for subject, table in enumerate(tables):
+        alone = series(table).predict({name: x[[subject % len(x)]] for name, x in values.items()})
+        assert together[: len(alone), subject] == pytest.approx(alone[:, 0], rel=1e-12)

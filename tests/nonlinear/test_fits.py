@@ -1,6 +1,7 @@
 """Posteriors against Stan, closed forms and brute force."""
 
 import json
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -187,3 +188,58 @@ def test_a_mode_far_from_the_typical_values_is_found():
     model = pw.nonlinear(CURVE, data, group="Subject", parameters=typical, random=["CL"], error="additive")
     # Calling it all error is a local mode, but a volume a thousand times smaller is far more probable.
     assert model.fit().quantile("V", 0.5) == pytest.approx(5e-4, rel=0.2)
+
+
+def test_arviz_gets_the_draws():
+    pytest.importorskip("arviz")
+    fit = pw.nonlinear("y ~ A", lognormal_data(), parameters={"A": 2}, error="log_additive").fit()
+    posterior, summary = fit.to_arviz(2000, seed=1)["posterior"], fit.summary(["derived", "groups"])
+    assert posterior["r(eta_A)"].shape == (4, 2000, 6)
+    found = {name: posterior[name] for name in ("log_A", "A", "sd(A|ID)", "sigma_log")}
+    found["eta_A[3]"] = posterior["r(eta_A)"].sel({"level(eta_A)": "3"})
+    for name, draws in found.items():
+        assert abs(float(draws.median()) - summary.loc[name, "median"]) < 0.15 * summary.loc[name, "sd"]
+
+
+def test_the_likelihood_is_power_scaled_as_in_the_linear_model():
+    data, priors = lognormal_data(10), {"sd": "half_normal(scale=0.2)"}
+    exact = pw.multilevel("log_y ~ 1 + (1 | ID)", data).fit(
+        {**priors, "Intercept": "normal(mean=0, sd=1)", "sigma": "half_normal(scale=0.5)"}
+    )
+    fit = pw.nonlinear("y ~ A", data, parameters={"A": 1}, error="log_additive").fit(priors)
+    found, expected = (pw.sensitivity(f).power_scaling().loc[[*f.priors]] for f in (fit, exact))
+    errors = np.hypot(found.likelihood_error.values, expected.likelihood_error.values)
+    assert (np.abs(found.likelihood.values - expected.likelihood.values) < 3 * errors).all()
+    assert found.likelihood["sigma_log"] > 10 * errors[-1]
+
+
+def test_one_sample_serves_priors_that_overlap_and_others_get_their_own():
+    data = lognormal_data(10)
+    model = pw.nonlinear("y ~ A", data, parameters={"A": 1}, error="log_additive")
+    linear = pw.multilevel("log_y ~ 1 + (1 | ID)", data)
+    priors = [
+        *(f"half_{family}(scale=0.5)" for family in ("normal", "cauchy")),
+        *(f"lognormal(meanlog={mean}, sdlog=0.1, on=sd)" for mean in (-4, 2)),
+        "inv_gamma(shape=0.01, scale=0.01, on=variance)",
+    ]
+    for prior, fit in zip(priors, model.fit_each({"sd": prior} for prior in priors), strict=True):
+        exact = linear.fit(
+            {"sd": prior, "Intercept": "normal(mean=0, sd=1)", "sigma": "half_normal(scale=0.5)"}
+        )
+        found, expected = fit.summary(), exact.summary()
+        # The documented accuracy: 3.5 standard errors of 0.02 posterior SDs.
+        assert (
+            np.abs(found["median"].values - expected["median"].values) < 0.07 * expected["sd"].values
+        ).all()
+        gap = fit.log_marginal_likelihood + data.log_y.sum() - exact.log_marginal_likelihood
+        assert abs(gap) < fit.posterior.error
+
+
+def test_a_simulation_does_not_warn_of_modes():
+    data = pd.read_csv(HERE.parent / "data" / "theoph.csv").query("Subject == 5")
+    typical = {"ka": 0.35, "CL": 0.04, "V": 0.11}
+    model = pw.nonlinear(CURVE, data, group="Subject", parameters=typical, random=[], error="additive")
+    with pytest.warns(pw.PriorwiseWarning, match="flip-flop"):
+        model.fit()
+    with warnings.catch_warnings(action="error", category=pw.PriorwiseWarning):
+        pw.simulate(model, replications=2, workers=1, progress=False)

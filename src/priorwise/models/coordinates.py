@@ -59,7 +59,7 @@ class Coordinates:
 
 
 @dataclass(frozen=True)
-class _Spline:
+class Spline:
     """A rising rational quadratic through (z, x), straight beyond its ends.
 
     It is many times faster than a quantile function, and costs no accuracy because its own slope is used.
@@ -82,7 +82,7 @@ class _Spline:
         return low + rise * (chord * t * t + left * cross) / below + slope * (z - inside), slope
 
 
-def _map(prior: Prior, guess: float) -> _Spline | None:
+def _map(prior: Prior, guess: float) -> Spline | None:
     if isinstance(prior, Normal) and not prior.is_truncated and prior.on != "log_sd":
         return None
     plain = _spline(prior, None)
@@ -91,7 +91,7 @@ def _map(prior: Prior, guess: float) -> _Spline | None:
 
 
 @lru_cache(maxsize=256)
-def _spline(prior: Prior, centre: float | None) -> _Spline:
+def _spline(prior: Prior, centre: float | None) -> Spline:
     with np.errstate(all="ignore"):
         x, scores = prior.from_normal(SCORES), SCORES
         if centre is not None:
@@ -105,4 +105,4 @@ def _spline(prior: Prior, centre: float | None) -> _Spline:
         kept = np.flatnonzero(clear & (np.abs(x) < 1e100) & (np.abs(scores) < 40) & (rates > 1e-100))
         kept = kept[np.isfinite(rates[kept])]
         kept = kept[np.append(True, (np.diff(z[kept]) > 1e-6) & (np.diff(x[kept]) > 0))]
-    return _Spline(z[kept], x[kept], 1 / rates[kept], scores[kept])
+    return Spline(z[kept], x[kept], 1 / rates[kept], scores[kept])

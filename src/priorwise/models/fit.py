@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from html import escape
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from priorwise.models.posterior import Part, Posterior
 if TYPE_CHECKING:
     from priorwise.models.base import Model
 
-PARTS: tuple[Part, ...] = get_args(Part)
+PARTS: tuple[Part, ...] = ("parameters", "derived", "groups")
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -13,7 +13,8 @@ from priorwise.integrate.marginals import Blend, Line, Marginals, exponential
 from priorwise.priors import Prior
 
 # The model's own parameters; functions of them, such as the ICC; and the effects of single groups.
-Part = Literal["parameters", "derived", "groups"]
+# A model can also ask its own posterior for the likelihood of each draw.
+Part = Literal["parameters", "derived", "groups", "likelihood"]
 # From a number of draws, a generator and the parts wanted, to joint draws by name.
 Sampler = Callable[[int, np.random.Generator, Sequence[Part]], Mapping[str, Floats]]
 

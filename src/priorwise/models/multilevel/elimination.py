@@ -14,7 +14,7 @@ import numpy as np
 from priorwise.arrays import Floats, Ints
 from priorwise.errors import IntegrationError
 from priorwise.integrate.marginals import Pair
-from priorwise.models.multilevel import stacks
+from priorwise.models import stacks
 from priorwise.models.multilevel.effects import Grouping, nesting
 
 # The most effects, beyond the largest factor's, in a crossed model.

@@ -11,8 +11,8 @@ from priorwise.integrate.empirical import Empirical
 from priorwise.integrate.marginals import Marginals, Pair, Stacked
 from priorwise.integrate.normals import Normals
 from priorwise.integrate.sampler import Sample
+from priorwise.models import stacks
 from priorwise.models.coordinates import Coordinates
-from priorwise.models.multilevel import stacks
 from priorwise.models.multilevel.elimination import eliminate
 from priorwise.models.multilevel.integrand import Integrand, conflict
 from priorwise.models.multilevel.specification import Specification, zero_sigma

@@ -9,7 +9,8 @@ import numpy as np
 from priorwise.arrays import Floats, Ints
 from priorwise.errors import IntegrationError
 from priorwise.integrate.marginals import Pair
-from priorwise.models.multilevel import separation, stacks
+from priorwise.models import stacks
+from priorwise.models.multilevel import separation
 from priorwise.models.multilevel.densities import State, Tempered, Terms, rows_of
 from priorwise.models.multilevel.effects import nesting
 from priorwise.models.multilevel.quadrature import Level, Rule, Sums

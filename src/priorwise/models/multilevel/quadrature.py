@@ -14,7 +14,7 @@ import numpy as np
 
 from priorwise.arrays import Floats, Ints
 from priorwise.integrate.marginals import Pair
-from priorwise.models.multilevel import stacks
+from priorwise.models import stacks
 from priorwise.models.multilevel.densities import TOP, State, Terms, Triple
 
 TURNS = 50

@@ -1,63 +1,60 @@
 """One- and two-compartment models in closed form, by superposition of the doses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from priorwise.arrays import Flags, Floats
+from priorwise.arrays import Floats, Ints
 
 Route = Literal["bolus", "infusion", "oral"]
 # Rates closer than this share of their mean are moved apart to it, which changes the result by its square.
 APART = 1e-5
 
 
-@dataclass(frozen=True)
-class Doses:
-    """For each observation, `count` equal doses `interval` apart, of which the last ended `since` ago.
+class Spans:
+    """A length of time for each term. Those that a subject repeats are worked on once."""
 
-    The count is infinite at steady state, and None if it is 1 throughout. An infusion's `amount` is its rate.
-    If few observations have these doses, `cells` marks them, and the arrays have a row for each.
+    def __init__(self, subjects: Ints, lengths: Floats) -> None:
+        distinct, self.places = np.unique([subjects, lengths], axis=1, return_inverse=True)
+        self.subjects, self.lengths = distinct[0].astype(np.intp), distinct[1, :, None]
+
+    def change(self, rate: Floats) -> Floats:
+        """exp(-rate * length) - 1, for rates of shape (subjects, points)."""
+        return np.asarray(np.expm1(-rate[self.subjects] * self.lengths)[self.places.ravel()])
+
+
+class Doses:
+    """Terms that add to the `cells` of an array of this `shape`, (observations, subjects), once flattened.
+
+    A term is `count` equal doses `interval` apart, of which the last ended `since` ago. The count is
+    infinite at steady state, and an infusion's `amount` is its rate.
     """
 
-    route: Route
-    amount: Floats
-    since: Floats
-    duration: Floats
-    interval: Floats
-    count: Floats | None
-    cells: Flags | None = None
+    def __init__(self, route: Route, shape: tuple[int, ...], cells: Ints, terms: Floats) -> None:
+        from scipy.sparse import csr_array
 
-    def at_cells(self, values: Floats) -> Floats:
-        if self.cells is None or values.ndim < 2:
-            return values
-        return np.asarray(np.broadcast_to(values, (*self.cells.shape, values.shape[-1]))[self.cells])
+        amount, since, duration, interval, count = terms
+        self.route, self.shape, self.subjects = route, shape, cells % shape[1]
+        self.sums = csr_array((amount, (cells, np.arange(len(cells)))), (shape[0] * shape[1], len(cells)))
+        self.back = -since[:, None]
+        self.duration = Spans(self.subjects, duration) if route == "infusion" else None
+        self.train = [Spans(self.subjects, x) for x in (interval * count, interval) if (count > 1).any()]
 
     def remaining(self, rate: Floats) -> Floats:
-        """The sum over the doses of exp(-rate * time since the dose)."""
-        left = np.exp(-rate * self.since)
-        if self.count is not None:
-            step = -rate * self.interval
-            left *= np.expm1(step * self.count) / np.expm1(step)
-        return np.asarray(left)
-
-    def central(self, rate: Floats, weight: Floats, ka: Floats | None, bioavailability: Floats) -> Floats:
-        """The part of the concentration that is due to a phase `weight * exp(-rate * t)` of disposition."""
-        if self.route == "bolus":
-            return np.asarray(self.remaining(rate) * weight * self.amount)
-        if self.route == "infusion":
-            built = np.expm1(-rate * self.duration) * (-weight / rate)
-            return np.asarray(self.remaining(rate) * built * self.amount)
-        assert ka is not None
-        middle = (ka + rate) / 2
-        close = np.abs(ka - rate) < APART * middle
-        fast, slow = (
-            np.where(close, middle * (1 + APART / 2), ka),
-            np.where(close, middle * (1 - APART / 2), rate),
-        )
-        gap = self.remaining(slow) - self.remaining(fast)
-        return np.asarray(gap * (weight * bioavailability * ka / (fast - slow)) * self.amount)
+        """The amount left of the doses, (observations, subjects, points), if it is lost at this rate."""
+        points = rate.shape[-1] if rate.ndim else 1
+        rate = np.broadcast_to(rate, (1, self.shape[1], points))[0]
+        left = rate[self.subjects]
+        left *= self.back
+        np.exp(left, out=left)
+        if self.train:
+            left *= self.train[0].change(rate)
+            left /= self.train[1].change(rate)
+        if self.duration:
+            left *= self.duration.change(rate)
+        total = (self.sums @ left).reshape(*self.shape, points)
+        return np.asarray(total / -rate if self.duration else total)
 
 
 def one_compartment(clearance: Floats, volume: Floats) -> list[tuple[Floats, Floats]]:
@@ -84,19 +81,18 @@ def concentration(
     ka: Floats | None,
     bioavailability: Floats,
 ) -> Floats:
-    full = [some for some in doses if some.cells is None]
-    parts = (some.central(rate, weight, ka, bioavailability) for some in full for rate, weight in phases)
-    total = sum(parts, next(parts, np.zeros(())))
+    """Each phase adds `weight * exp(-rate * t)` after a unit bolus."""
+    parts = []
     for some in doses:
-        if some.cells is None:
+        if some.route != "oral":
+            parts += [some.remaining(rate) * weight for rate, weight in phases]
             continue
-        pick = some.at_cells
+        assert ka is not None
+        unabsorbed = some.remaining(ka)
         for rate, weight in phases:
-            part = some.central(
-                pick(rate), pick(weight), None if ka is None else pick(ka), pick(bioavailability)
-            )
-            shape = np.broadcast_shapes(total.shape, (*some.cells.shape, part.shape[-1]))
-            if total.shape != shape:
-                total = np.broadcast_to(total, shape).copy()
-            total[some.cells] += part
-    return total
+            fast, slow, behind = ka, rate, unabsorbed
+            if (close := np.abs(ka - rate) < APART * ka).any():
+                fast = np.where(close, (ka + rate) * (1 + APART / 2) / 2, ka)
+                slow, behind = np.where(close, ka + rate - fast, rate), some.remaining(fast)
+            parts.append((some.remaining(slow) - behind) * (weight * bioavailability * ka / (fast - slow)))
+    return sum(parts[1:], parts[0]) if parts else np.zeros(())

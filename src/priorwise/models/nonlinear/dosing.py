@@ -18,8 +18,8 @@ from priorwise.models.nonlinear.events import Events, refuse
 MAX_TERMS = 1000
 # Times this close, as a share of the dosing interval, are the same time.
 SAME = 1e-9
-# A term that fewer than this share of the observations have is worked out for those alone.
-SPARSE = 0.6
+# Up to this many doses cost less one by one than as a geometric series.
+SHORT = 4
 
 
 @dataclass
@@ -60,7 +60,11 @@ class _Train:
         count = np.where(self.is_steady and self.amount > 0, np.inf, 1.0) * np.maximum(started, 1)
         left, ones = started > 0, np.ones(len(rows))
         if self.route != "infusion":
-            yield left * self.amount, since, ones, ones * interval, count
+            if count.max() > SHORT:
+                yield left * self.amount, since, ones, ones * interval, count
+            else:
+                for k in range(int(count.max())):
+                    yield (started > k) * self.amount, since + k * interval, ones, ones, ones
             return
         if not self.amount:
             yield left * self.rate, since, ones * np.inf, ones, ones
@@ -74,60 +78,43 @@ class _Train:
 
 
 class History:
-    """For each route, its terms: each one's place among its row's, that row, and values (5, terms)."""
+    """The terms of each route, single doses apart from series: their rows, and values (5, terms)."""
 
     def __init__(
         self, frame: pd.DataFrame, events: Events, subjects: Ints, observed: Flags, is_oral: bool
     ) -> None:
         _check(frame, events, subjects, observed, is_oral)
-        found: defaultdict[Route, list[tuple[Ints, Ints, Floats]]] = defaultdict(list)
-        used: defaultdict[Route, Ints] = defaultdict(lambda: np.zeros(len(frame), dtype=np.intp))
+        found: defaultdict[tuple[Route, bool], list[tuple[Ints, Floats]]] = defaultdict(list)
+        used = np.zeros(len(frame), dtype=np.intp)
         for period in _periods(events, subjects):
             rows = period[observed[period]]
             for train in _trains(events, period[events.is_dose[period]], is_oral) if len(rows) else ():
                 for term in train.terms(rows, events.time[rows]):
                     if not (active := term[0] > 0).any():
                         continue
-                    slots = used[train.route][rows[active]]
-                    if slots.max() >= MAX_TERMS:
+                    used[rows] += active
+                    if used[rows].max() > MAX_TERMS:
                         raise DataError(
                             f"An observation follows more than {MAX_TERMS:,} irregular or overlapping doses. "
                             "Give early doses at their nominal times, with ADDL and II or with SS."
                         )
-                    found[train.route].append((slots, rows[active], np.array(term)[:, active]))
-                    used[train.route][rows[active]] += 1
-        # Kept sparse, as one long history would otherwise set the size for every row.
-        self.terms = {
-            route: tuple(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
-            for route, parts in found.items()
-        }
+                    values = np.array(term)[:, active]
+                    found[train.route, values[4].max() > 1].append((rows[active], values))
+        self.terms = [
+            (route, np.concatenate([rows for rows, _ in parts]), np.hstack([values for _, values in parts]))
+            for (route, _), parts in found.items()
+        ]
         self.size = len(frame)
 
-    def at(self, rows: Ints) -> list[Doses]:
-        """The doses behind these rows, as arrays of their shape with one more axis."""
-        distinct, places = np.unique(rows, return_inverse=True)
-        position = np.full(self.size, -1)
-        position[distinct] = np.arange(len(distinct))
-        doses = []
-        for route, (slots, owners, values) in self.terms.items():
-            wanted = position[owners] >= 0
-            table = np.ones((slots[wanted].max(initial=-1) + 1, 5, len(distinct)))
-            table[:, 0] = 0
-            table[slots[wanted], :, position[owners[wanted]]] = values[:, wanted].T
-            for term in table[:, :, places.reshape(rows.shape), None]:
-                given = term[0, ..., 0] > 0
-                cells = given if given.mean() < SPARSE else None
-                amount, since, duration, interval, count = term if cells is None else term[:, cells]
-                repeats = None if (count == 1).all() else count
-                doses.append(
-                    Doses(route, amount, since, _shared(duration), _shared(interval), repeats, cells)
-                )
-        return doses
-
-
-def _shared(values: Floats) -> Floats:
-    """One value for a subject's observations, if they agree, so that it is worked on once."""
-    return values[:1] if (values == values[:1]).all() else values
+    def at(self, rows: Ints, is_real: Flags) -> list[Doses]:
+        """The doses behind these rows (observations, subjects). Padding has none."""
+        cells = np.full(self.size, -1)
+        cells[rows[is_real]] = np.flatnonzero(is_real)
+        return [
+            Doses(route, rows.shape, cells[owners[wanted]], values[:, wanted])
+            for route, owners, values in self.terms
+            if (wanted := cells[owners] >= 0).any()
+        ]
 
 
 def _periods(events: Events, subjects: Ints) -> list[Ints]:

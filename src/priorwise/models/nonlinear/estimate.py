@@ -7,10 +7,10 @@ import numpy as np
 from priorwise.arrays import Floats
 from priorwise.errors import IntegrationError
 from priorwise.integrate.modes import Mode, climb
+from priorwise.models.nonlinear.basin import Basin
 from priorwise.models.nonlinear.nodes import TABLE
 from priorwise.models.nonlinear.panels import Panel
 from priorwise.models.nonlinear.peaks import Peak, ascend, find_peaks
-from priorwise.models.nonlinear.population import Basin
 from priorwise.priors import Prior
 
 

@@ -1,7 +1,7 @@
 """The nonlinear model as the user meets it: a prediction, a table, its parameters and an error model."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
@@ -18,7 +18,7 @@ from priorwise.models.nonlinear.panels import Layout, panels_of
 from priorwise.models.nonlinear.population import sample_populations
 from priorwise.models.nonlinear.prediction import Function, prediction_of
 from priorwise.models.nonlinear.records import Records, read_records
-from priorwise.models.nonlinear.results import Names, posterior_of, residual_table
+from priorwise.models.nonlinear.results import LIKELIHOOD, Names, posterior_of, residual_table
 from priorwise.models.nonlinear.simulation import records_at
 from priorwise.models.nonlinear.structural import Structural, Values
 from priorwise.models.parameters import GivenPriors, Parameter, Priors
@@ -155,19 +155,17 @@ class Nonlinear(Model):
         self.structural.require(chosen)
         return chosen
 
+    def fit_each(self, conditions: Iterable[GivenPriors], **options: Any) -> list[Fit]:
+        with warnings.catch_warnings(action="ignore", category=PriorwiseWarning):
+            return super().fit_each(conditions, **options)
+
     def sample_likelihood(
         self, posterior: Posterior, size: int, rng: np.random.Generator
     ) -> tuple[Mapping[str, Floats], Floats] | None:
-        names, total = self.names, np.zeros(size)
         if size * self.description.rows > 5e6:
             return None
-        draws = posterior.draw(size, rng, ("parameters", "derived", "groups"))
-        effects = np.reshape([draws[name] for name in names.effects], (-1, len(names.levels), size))
-        typical, sigmas = (np.array([draws[name] for name in some]) for some in (names.typical, names.errors))
-        for panel in self.panels:
-            own = typical[: len(effects), None] + effects[:, panel.subjects]
-            total += panel.log_likelihood([*own, *typical[len(effects) :, None]], sigmas).sum(axis=0)
-        return draws, total
+        draws = dict(posterior.draw(size, rng, ("parameters", "derived", "likelihood")))
+        return draws, draws.pop(LIKELIHOOD)
 
     def with_simulated_outcome(self, truth: Mapping[str, float], rng: np.random.Generator) -> Model:
         records = records_at(self.panels, self.names, truth, rng)

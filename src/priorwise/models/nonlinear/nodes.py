@@ -6,7 +6,7 @@ At any other point a few of them, carried along by the normal approximation, est
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +14,9 @@ from scipy import special
 
 from priorwise.arrays import Floats
 from priorwise.integrate.sobol import SCRAMBLES, uniforms
+from priorwise.models import stacks
 from priorwise.models.nonlinear.panels import LOG_2PI
-from priorwise.models.nonlinear.subjects import Anchor, back_substitute, find_modes, log_joint
+from priorwise.models.nonlinear.subjects import Anchor, Frame, find_modes, frame_at, log_joint
 
 SCOUTS, FEWEST, MOST, TABLE = 256, 1024, 2**13, 4096
 STARTS = 6
@@ -42,9 +43,14 @@ class _Component:
 class Nodes:
     """A table of nodes for each subject of a panel. `errors` are the relative errors of their integrals."""
 
-    def __init__(self, anchor: Anchor, pilots: Floats, defence: float, rng: np.random.Generator) -> None:
-        """The table suits the points `pilots` best, and its share `defence` is spread widely for others."""
-        self.anchor, self.panel, self._pilots = anchor, anchor.panel, pilots
+    def __init__(
+        self, anchor: Anchor, pilots: Floats, defence: float, follows: bool, rng: np.random.Generator
+    ) -> None:
+        """The table suits the points `pilots` best, and its share `defence` is spread widely for others.
+
+        `follows` linearises the predictions afresh at each point, which keeps nodes on curved ridges.
+        """
+        self.anchor, self.panel, self._pilots, self._follows = anchor, anchor.panel, pilots, follows
         if not len(anchor.z):
             # Nothing varies between subjects, so any node gives the likelihood itself.
             self.errors, self.offsets = np.zeros(self.panel.size), np.zeros(self.panel.size * TABLE, "f4")
@@ -59,7 +65,7 @@ class Nodes:
             if not excess > (1 if pilots.shape[1] > 1 else 2) or size >= MOST:
                 break
             components[0] = _matched(u, weights, components[0].share, 0.85)
-            size = min(size * (4 if excess > 2 else 2), MOST)
+            size = min(size * 2 ** math.ceil(math.log2(min(excess, 8))), MOST)
         # This choice gives the least variance, on average over the pilots.
         chances = np.sqrt((weights**2).mean(axis=0))
         chances = (1 - defence) * chances / chances.sum(axis=1, keepdims=True) + defence / size
@@ -75,33 +81,55 @@ class Nodes:
         self.u = np.take_along_axis(u, picked[:, None], 2).swapaxes(0, 1).reshape(u.shape[1], -1).astype("f4")
         self.offsets = (-log_q - np.log(chances) - u.shape[1] * LOG_2PI / 2).ravel().astype("f4")
 
-    def weigh(self, theta: Floats, count: int, rng: np.random.Generator | None) -> tuple[Floats, Floats]:
-        """Effects z (r, subjects, count, points) and log weights, whose mean over `count` is the likelihood.
+    def weigh(self, theta: Floats, count: int, rng: np.random.Generator | None) -> tuple[Floats, ...]:
+        """Effects z (r, subjects, count, points), logs of estimates of the likelihood, and `log_joint`.
 
         Without a generator every point gets the same nodes, which makes the result smooth in theta.
         """
-        size, points, frame = self.panel.size, theta.shape[1], self.anchor.frame(theta)
+        size, points, frame = self.panel.size, theta.shape[1], self._frame(theta)
         steps = np.arange(count * points).reshape(count, points)
         places = steps // points if rng is None else (steps + rng.integers(TABLE, size=(size, 1, 1))) % TABLE
         places = places + TABLE * np.arange(size)[:, None, None]
-        z = back_substitute(frame.root[..., None, :], self.u.take(places, axis=1).astype(float))
+        z = stacks.backward(frame.root[..., None, :], self.u.take(places, axis=1).astype(float))
         z += frame.centre[:, :, None]
-        logs = log_joint(self.panel, np.tile(theta, count), z.reshape(len(z), size, count * points)).reshape(
-            places.shape
-        )
-        logs += frame.log_volume[:, None]
-        logs += self.offsets.take(places)
-        return z, np.fmax(logs, -1e100)
+        flat = z.reshape(len(z), size, count * points)
+        joint = log_joint(self.panel, np.tile(theta, count), flat).reshape(places.shape)
+        return z, np.fmax(joint + frame.log_volume[:, None] + self.offsets.take(places), -1e100), joint
 
     def log_likelihood(self, theta: Floats, count: int, rng: np.random.Generator | None) -> Floats:
         """The sum over the subjects, at each point."""
-        step, sums = max(4 * self.panel.batch // count, 1), [np.empty(0)]
-        for start in range(0, theta.shape[1], step):
-            logs = self.weigh(theta[:, start : start + step], count, rng)[1]
+        sums = []
+        for _, logs, _ in self._batches(theta, count, rng):
             top = logs.max(axis=1)
             weights = np.exp(np.maximum(logs - top[:, None], -60).astype("f4"))
             sums.append((top + np.log(weights.mean(axis=1))).sum(axis=0))
         return np.concatenate(sums)
+
+    def draw(self, theta: Floats, rng: np.random.Generator) -> Floats:
+        """Each subject's z at each point: (r, subjects, points)."""
+        drawn = []
+        for z, logs, _ in self._batches(theta, 32, rng):
+            chosen = (logs + rng.gumbel(size=logs.shape)).argmax(axis=1)
+            drawn.append(np.take_along_axis(z, chosen[None, :, None], 2)[:, :, 0])
+        return np.concatenate(drawn, axis=-1)
+
+    def expected_fit(self, theta: Floats, rng: np.random.Generator) -> Floats:
+        """The log likelihood given the effects, averaged over them and summed over subjects."""
+        sums = []
+        for z, logs, joint in self._batches(theta, 16, rng):
+            fits = np.fmax(joint + (z * z).sum(axis=0) / 2, -1e100)
+            sums.append((special.softmax(logs, axis=1) * fits).sum(axis=(0, 1)))
+        return np.concatenate(sums)
+
+    def _frame(self, theta: Floats) -> Frame:
+        frame = self.anchor.frame(theta)
+        return frame_at(self.panel, theta, frame.centre) if self._follows else frame
+
+    def _batches(
+        self, theta: Floats, count: int, rng: np.random.Generator | None
+    ) -> Iterator[tuple[Floats, ...]]:
+        for start in range(0, theta.shape[1], step := max(4 * self.panel.batch // count, 1)):
+            yield self.weigh(theta[:, start : start + step], count, rng)
 
     def noise(self, theta: Floats, rng: np.random.Generator, count: int = 64) -> Floats:
         """The relative variance with a single node, of shape (points, subjects)."""
@@ -111,7 +139,7 @@ class Nodes:
     def _components(self, rng: np.random.Generator) -> list[_Component]:
         """In the coordinates u that the anchor's normal approximation makes standard."""
         anchor, (r, size, _) = self.anchor, self.anchor.z.shape
-        frame = anchor.frame(anchor.theta)
+        frame = self._frame(anchor.theta)
         upper, centre = frame.root[..., 0].transpose(2, 1, 0), frame.centre.swapaxes(0, 1)
         starts = np.concatenate([anchor.z, 1.3 * rng.standard_normal((r, size, STARTS))], axis=2)
         z, heights, frames = find_modes(self.panel, anchor.theta, starts, 12)
@@ -146,9 +174,9 @@ class Nodes:
             parts.append(component.centre + component.root @ _student(shifted.reshape(subjects, r, -1)))
         u = np.concatenate(parts, axis=2)
         log_q = np.log(sum(component.density(u) for component in components))
-        frame, logs = self.anchor.frame(self._pilots), []
+        frame, logs = self._frame(self._pilots), []
         for k in range(self._pilots.shape[1]):
-            z = frame.centre[..., k, None] + back_substitute(
+            z = frame.centre[..., k, None] + stacks.backward(
                 frame.root[..., k, None], u.swapaxes(0, 1).copy()
             )
             logs.append(np.fmax(log_joint(self.panel, self._pilots[:, k, None], z) - log_q, -1e100))

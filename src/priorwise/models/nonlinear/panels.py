@@ -62,7 +62,8 @@ class Series:
         for name in {*self.prediction.names} & {*records.columns}:
             column = records.columns[name][rows][..., None]
             self.columns[name] = column[:1] if (column == column[:1]).all() else column
-        self.doses = records.history.at(rows) if records.history and self.prediction.is_dosed else []
+        history = records.history if self.prediction.is_dosed else None
+        self.doses = history.at(rows, self.is_real) if history else []
         self.y = (np.log(y) if structure.is_log else y)[..., None]
         self.is_censored = is_censored = outcome.censored[self.cells] & self.is_real
         is_measured = self.is_real & ~is_censored

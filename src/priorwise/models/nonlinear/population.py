@@ -1,7 +1,7 @@
 """The posterior of the population's parameters: about each mode, integrate the subjects out and sample."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,105 +11,23 @@ from scipy import special
 from priorwise.arrays import Floats, Ints
 from priorwise.integrate.campaign import Campaign, pool
 from priorwise.integrate.marginals import weighted_moments
-from priorwise.integrate.modes import climb
+from priorwise.integrate.modes import Mode
 from priorwise.integrate.sampler import COVER, Sample
-from priorwise.models.coordinates import Coordinates
-from priorwise.models.nonlinear.funnel import Funnel
-from priorwise.models.nonlinear.nodes import Nodes
+from priorwise.models.coordinates import DIFFUSE, Coordinates
+from priorwise.models.nonlinear.basin import DRAWS, Basin
+from priorwise.models.nonlinear.bends import Elbow, Funnel, Warp, error_pairs
 from priorwise.models.nonlinear.panels import Panel
-from priorwise.models.nonlinear.peaks import Peak, Space, distances, find_peaks, moved_anchors
-from priorwise.models.nonlinear.subjects import Anchor
-from priorwise.priors import Prior
+from priorwise.models.nonlinear.peaks import distances, find_peaks
+from priorwise.priors import Mixture, Prior
 from priorwise.progress import counter
 
-FEWEST_NODES, MOST_NODES = 2, 256
-# Draws on which the nodes' noise is measured.
-DRAWS = 32
-# The variance allowed in the log likelihood at a point. The effective size falls by its exponential.
-NOISE = 0.3
 # The standard error allowed in the probability below a median: 0.02 posterior SDs.
 TOLERANCE = 0.008
-NEGLIGIBLE, SHARED = 2e-3, 0.75
-
-
-class Basin:
-    """The likelihood around one mode. `counts` are the nodes that each panel uses at a point."""
-
-    def __init__(self, peak: Peak, space: Space, rng: np.random.Generator) -> None:
-        self.mode, anchors = peak.mode, peak.anchors
-        self.subjects = sum(anchor.panel.size for anchor in anchors)
-        for _ in range(4):
-            self.nodes = [Nodes(anchor, anchor.theta, min(0.3, 4 / self.subjects), rng) for anchor in anchors]
-            if self.subjects < 30:
-                break
-            # The first-order mode is off by more posterior SDs the more subjects there are.
-            start = self.mode
-            found = climb(lambda x: self._smooth(*space(x)), start.point, start.root, gain=0.3)
-            self.mode = found[0] if found else start
-            if distances(start, self.mode.point[None])[0] < 25:
-                break
-            anchors = moved_anchors(anchors, space(self.mode.point[None])[0], rng, search=True)
-        self._allot(
-            space(self.mode.point + rng.normal(size=(8, len(self.mode.point))) @ self.mode.root.T)[0], rng
-        )
-
-    @property
-    def errors(self) -> Floats:
-        return np.concatenate([nodes.errors for nodes in self.nodes])
-
-    def tune(self, sample: Sample, rng: np.random.Generator, heaviest: int = 0) -> None:
-        """Rebuilds the tables for a posterior sample, and gives the hardest subjects the most nodes."""
-        layout = self.nodes[0].panel.layout
-        if not layout.varying:
-            return
-        chosen = np.append(np.argsort(-sample.weights)[:heaviest], sample.choose(DRAWS - heaviest, rng))
-        theta = sample.kept[:, chosen]
-        noises = [nodes.noise(theta, rng) for nodes in self.nodes]
-        # The pilots: where the present tables do worst, two ordinary points, and the upper tail of each SD
-        # between subjects, where a subject can reach values that are out of the question elsewhere.
-        ranked = np.argsort(-np.concatenate(noises, axis=1).sum(axis=1))
-        many = sample.kept[:, sample.choose(400, rng)]
-        tails = np.argsort(many[len(layout.names) :][: layout.varying], axis=1)[:, -3]
-        pilots = np.hstack(
-            [theta[:, [*ranked[:3], *rng.choice(ranked[3:], 2, replace=False)]], many[:, tails]]
-        )
-        bar = 4 * np.median(np.concatenate(noises, axis=1).mean(axis=0)) + 1 / self.subjects
-        anchors: list[Anchor] = []
-        for nodes, noise in zip(self.nodes, noises, strict=True):
-            hard = noise.mean(axis=0) > bar
-            anchors += (
-                [nodes.anchor] if hard.all() or not hard.any() else map(nodes.anchor.take, (hard, ~hard))
-            )
-        self.nodes = [Nodes(anchor, pilots, min(0.2, 1 / self.subjects), rng) for anchor in anchors]
-        self._allot(theta, rng)
-
-    def log_likelihood(self, theta: Floats, rng: np.random.Generator | None, count: int = 0) -> Floats:
-        pairs = zip(self.nodes, self.counts if not count else [count] * len(self.nodes), strict=True)
-        return np.asarray(np.sum([nodes.log_likelihood(theta, own, rng) for nodes, own in pairs], axis=0))
-
-    def _allot(self, theta: Floats, rng: np.random.Generator) -> None:
-        """The cheapest counts whose variances add up to NOISE."""
-        noises = np.array([nodes.noise(theta, rng).sum() / theta.shape[1] for nodes in self.nodes]) + 1e-9
-        costs = np.array([nodes.panel.cells + 5 * nodes.panel.size for nodes in self.nodes])
-        counts = np.sqrt(noises / costs) * np.sqrt(noises * costs).sum() / NOISE
-        self.counts: list[int] = np.clip(np.ceil(counts), FEWEST_NODES, MOST_NODES).astype(int).tolist()
-
-    def effects(self, theta: Floats, rng: np.random.Generator) -> Floats:
-        """A draw of each subject's effects at each point: (r, subjects, points)."""
-        layout, count = self.nodes[0].panel.layout, 32
-        z = np.empty((layout.varying, self.subjects, theta.shape[1]))
-        for nodes in self.nodes:
-            for start in range(0, theta.shape[1], step := max(4 * nodes.panel.batch // count, 1)):
-                some = slice(start, start + step)
-                options, logs = nodes.weigh(theta[:, some], count, rng)
-                chosen = (logs + rng.gumbel(size=logs.shape)).argmax(axis=1)
-                z[:, nodes.panel.subjects, some] = np.take_along_axis(options, chosen[None, :, None], 2)[
-                    :, :, 0
-                ]
-        return np.asarray(z * layout.split(theta)[1][:, None])
-
-    def _smooth(self, theta: Floats, log_prior: Floats) -> Floats:
-        return np.asarray(self.log_likelihood(theta, None, 12) + log_prior)
+NEGLIGIBLE = 2e-3
+# The effective size of a reweighted sample from which a new one can start.
+FEWEST = 100
+# From points (N, d) to estimates of the log density, and the parameters (k, N).
+Density = Callable[[Floats], tuple[Floats, Floats]]
 
 
 @dataclass(frozen=True)
@@ -129,7 +47,7 @@ class Population:
 
     def modes(self) -> list[tuple[float, Floats]]:
         """Each mode's probability and mean typical values. Those that differ only in SDs count as one."""
-        p, found = len(self.basins[0].nodes[0].panel.layout.names), list[tuple[float, Floats]]()
+        p, found = len(self.basins[0].layout.names), list[tuple[float, Floats]]()
         for home in range(len(self.basins)):
             own = (self.homes == home) & (self.sample.weights > 0)
             if mass := float(self.sample.weights[own].sum()):
@@ -144,14 +62,17 @@ class Population:
                     found.append((mass, mean))
         return sorted(found, key=lambda mode: -mode[0])
 
-    def effects(self, points: Ints, rng: np.random.Generator) -> Floats:
-        first = self.basins[0]
-        effects = np.empty((first.nodes[0].panel.layout.varying, first.subjects, len(points)))
-        for k, basin in enumerate(self.basins):
-            own = self.homes[points] == k
-            with np.errstate(all="ignore"):
-                effects[..., own] = basin.effects(self.theta[:, points[own]], rng)
-        return effects
+    @np.errstate(all="ignore")
+    def at(
+        self,
+        points: Ints,
+        work: Callable[[Basin, Floats, np.random.Generator], Floats],
+        rng: np.random.Generator,
+    ) -> Floats:
+        """A method of `Basin`, done at each point by the basin that it lies in."""
+        homes, theta = self.homes[points], self.theta[:, points]
+        parts = [work(self.basins[k], theta[:, homes == k], rng) for k in np.unique(homes)]
+        return np.concatenate(parts, axis=-1)[..., np.argsort(np.argsort(homes, kind="stable"))]
 
 
 @np.errstate(all="ignore")
@@ -159,75 +80,155 @@ def sample_populations(
     panels: Sequence[Panel], conditions: Sequence[Sequence[Prior]], seed: int
 ) -> list[Population]:
     """Each condition's priors are in the order of a point's rows, and those of SDs are on the log scale."""
-    made: list[tuple[Sequence[Prior], Population]] = []
-    found: list[Population] = []
-    # A sample that is better than it needs to be can often serve similar priors too.
-    tolerance = TOLERANCE * (SHARED if len(conditions) > 3 else 1)
+    found: dict[int, Population] = {}
     show = counter(len(conditions), "fits")
-    for priors in conditions:
-        show(len(found))
-        reused = (_reweighted(population, old, priors) for old, population in reversed(made))
-        if (population := next(filter(None, reused), None)) is None:
-            made.append(
-                (priors, population := _sample(panels, priors, tolerance, np.random.default_rng(seed)))
-            )
-        found.append(population)
-    if len(found) > 1:
-        show(len(found))
-    return found
+    show(0)
+    while waiting := [k for k in range(len(conditions)) if k not in found]:
+        widest = max(waiting, key=lambda k: sum(map(_width, conditions[k])))
+        group = [k for k in waiting if all(map(_is_within, conditions[k], conditions[widest]))]
+        for some in (group, [widest]):
+            if widest in found:
+                break
+            for k, population in _serve(
+                panels, {k: conditions[k] for k in some}, np.random.default_rng(seed)
+            ):
+                found[k] = population
+                if len(conditions) > 1:
+                    show(len(found))
+    return [found[k] for k in range(len(conditions))]
 
 
-def _reweighted(population: Population, old: Sequence[Prior], new: Sequence[Prior]) -> Population | None:
-    """The population under other priors for its SDs, if that is accurate. Other changes can open modes."""
-    shifts = np.zeros(len(population.homes))
-    for before, after, values in zip(old, new, population.theta, strict=True):
-        if before != after:
-            if before.on != "log_sd" or not before.support == after.support == (-math.inf, math.inf):
-                return None
-            # The new prior must put no more than a sliver where the old one has next to nothing.
-            if after.cdf(before.ppf(1e-4)) > 0.01 or after.sf(before.isf(1e-4)) > 0.1:
-                return None
-            shifts += after.logpdf(values) - before.logpdf(values)
-    sample = population.sample.reweighted(shifts)
-    return replace(population, sample=sample) if sample.is_accurate(TOLERANCE) else None
+def _width(prior: Prior) -> float:
+    return float(np.ptp(prior.ppf([0.25, 0.75])))
 
 
-def _sample(
-    panels: Sequence[Panel], priors: Sequence[Prior], tolerance: float, rng: np.random.Generator
-) -> Population:
-    coordinates, peaks = find_peaks(panels, priors, rng)
-    basins = [Basin(peak, coordinates.at, rng) for peak in peaks]
-    campaigns = [_campaign(basin, basins, coordinates, rng) for basin in basins]
-    parts = []
-    for basin, campaign in zip(basins, campaigns, strict=True):
-        parts.append(rough := campaign.explore())
-        if rough.log_evidence > max(part.log_evidence for part in parts) + math.log(NEGLIGIBLE):
-            basin.tune(rough, rng)
-    # A light mode needs less relative accuracy. The second pass has better figures for the masses.
-    for _ in range(1 + (len(basins) > 1)):
-        shares = special.softmax([part.log_evidence for part in parts])
-        for k in np.flatnonzero(shares > NEGLIGIBLE):
-            parts[k] = campaigns[k].refine(
-                min(tolerance / math.sqrt(shares[k]), 0.2),
-                partial(basins[k].tune, rng=rng, heaviest=DRAWS // 4),
-            )
-    sample = pool(parts, add=True)
-    homes = np.repeat(np.arange(len(parts)), [len(part.weights) for part in parts])
-    masses = np.bincount(homes, sample.weights, len(basins))
-    squares = masses @ np.array([basin.errors for basin in basins]) ** 2
-    # Subjects' errors are independent. They add up in the evidence, and average out in the estimates.
-    sample = sample.reweighted(0.0, bias=math.sqrt(squares.mean()))
-    return Population(sample, sample.kept, homes, basins, COVER * math.sqrt(squares.sum()))
+def _is_within(prior: Prior, wide: Prior) -> bool:
+    """Whether their mixture is easy to sample. Bounded and diffuse priors need coordinates of their own."""
+    if prior == wide:
+        return True
+    if any(
+        p.on != "log_sd" or p.support != (-math.inf, math.inf) or _width(p) > DIFFUSE for p in (prior, wide)
+    ):
+        return False
+    return bool(0.01 < wide.cdf(prior.median()) < 0.99)
 
 
-def _campaign(
+def _serve(
+    panels: Sequence[Panel], conditions: Mapping[int, Sequence[Prior]], rng: np.random.Generator
+) -> Iterator[tuple[int, Population]]:
+    """The conditions that are within reach of a sample under the mixture of their priors.
+
+    The mixture covers each prior, so one search for modes and one set of tables serve them all.
+    """
+    rows = [list(dict.fromkeys(row)) for row in zip(*conditions.values(), strict=True)]
+    cover = [Mixture(components=row, weights=[1.0] * len(row)) if row[1:] else row[0] for row in rows]
+    made = [first := _Sampling.begin(panels, cover, rng)]
+    for k, priors in conditions.items():
+        reused = (sampling.reweighted(priors) for sampling in made)
+        if (population := next(filter(None, reused), None)) is None and (own := first.moved(priors, rng)):
+            made.append(own)
+            population = own.population
+        if population:
+            yield k, population
+
+
+@dataclass(frozen=True)
+class _Sampling:
+    """For each basin, its part of the posterior under `priors`: a density, and a sample from it."""
+
+    priors: Sequence[Prior]
+    basins: Sequence[Basin]
+    densities: Sequence[Density]
+    parts: Sequence[Sample]
+    population: Population
+
+    @classmethod
+    def begin(cls, panels: Sequence[Panel], priors: Sequence[Prior], rng: np.random.Generator) -> "_Sampling":
+        coordinates, peaks = find_peaks(panels, priors, rng)
+        basins = [Basin(peak, coordinates.at, rng) for peak in peaks]
+        densities, parts = [_density(basin, basins, coordinates, rng) for basin in basins], []
+        for basin, density in zip(basins, densities, strict=True):
+            parts.append(rough := Campaign(density, basin.mode, rng).explore())
+            if rough.log_evidence > max(part.log_evidence for part in parts) + math.log(NEGLIGIBLE):
+                basin.tune(rough, rng)
+        return cls.refined(priors, basins, densities, parts, rng)
+
+    @classmethod
+    def refined(
+        cls,
+        priors: Sequence[Prior],
+        basins: Sequence[Basin],
+        densities: list[Density],
+        parts: list[Sample],
+        rng: np.random.Generator,
+    ) -> "_Sampling":
+        """From rough samples."""
+        campaigns: dict[int, Campaign] = {}
+        # A light mode needs less relative accuracy. The second pass has better figures for the masses.
+        for _ in range(1 + (len(basins) > 1)):
+            for k, share in _shares(parts).items():
+                if k not in campaigns:
+                    densities[k], mode = _warped(densities[k], parts[k])
+                    campaigns[k] = Campaign(densities[k], mode, rng)
+                    campaigns[k].explore()
+                parts[k] = campaigns[k].refine(
+                    min(TOLERANCE / math.sqrt(share), 0.2),
+                    partial(basins[k].tune, rng=rng, heaviest=DRAWS // 4),
+                )
+        sample = pool(parts, add=True)
+        homes = np.repeat(np.arange(len(parts)), [len(part.weights) for part in parts])
+        masses = np.bincount(homes, sample.weights, len(basins))
+        squares = masses @ np.array([basin.errors for basin in basins]) ** 2
+        # Subjects' errors are independent. They add up in the evidence, and average out in the estimates.
+        sample = sample.reweighted(0.0, bias=math.sqrt(squares.mean()))
+        population = Population(sample, sample.kept, homes, basins, COVER * math.sqrt(squares.sum()))
+        return cls(priors, basins, densities, parts, population)
+
+    def reweighted(self, priors: Sequence[Prior]) -> Population | None:
+        """The same points under other priors, if that is accurate."""
+        if list(priors) == list(self.priors):
+            return self.population
+        sample = self.population.sample.reweighted(self._shift(priors, self.population.theta))
+        return replace(self.population, sample=sample) if sample.is_accurate(TOLERANCE) else None
+
+    def moved(self, priors: Sequence[Prior], rng: np.random.Generator) -> "_Sampling | None":
+        """New points under other priors, if these are enough to show where they should go."""
+        parts = [part.reweighted(self._shift(priors, part.kept)) for part in self.parts]
+        if any(parts[k].effective_size < FEWEST * share for k, share in _shares(parts).items()):
+            return None
+
+        def shifted(density: Density, points: Floats) -> tuple[Floats, Floats]:
+            logs, theta = density(points)
+            return logs + self._shift(priors, theta), theta
+
+        return self.refined(priors, self.basins, [partial(shifted, d) for d in self.densities], parts, rng)
+
+    def _shift(self, priors: Sequence[Prior], theta: Floats) -> Floats | float:
+        pairs = zip(priors, self.priors, theta, strict=True)
+        return sum(new.logpdf(x) - old.logpdf(x) for new, old, x in pairs if new != old)
+
+
+def _shares(parts: Sequence[Sample]) -> dict[int, float]:
+    shares = special.softmax([part.log_evidence for part in parts])
+    return {k: share for k, share in enumerate(shares) if share > NEGLIGIBLE}
+
+
+def _density(
     basin: Basin, basins: Sequence[Basin], coordinates: Coordinates, rng: np.random.Generator
-) -> Campaign:
+) -> Density:
     """The basin's share of the posterior. The shares add to 1 at every point, and hand over smoothly."""
-    funnel = Funnel(basin.mode, coordinates, basin.nodes[0].panel.layout, basin.subjects)
+    layout = basin.layout
+    bends: list[Funnel | Elbow] = [Funnel(basin.mode, coordinates, layout, basin.subjects)]
+    bends += [
+        Elbow(basin.mode, pair, lambda x: basin.laplace(*coordinates.at(x)))
+        for pair in error_pairs(coordinates, layout)
+    ]
 
-    def log_density(straight: Floats) -> tuple[Floats, Floats]:
-        points, log_jacobian = funnel.bend(straight)
+    def log_density(points: Floats) -> tuple[Floats, Floats]:
+        log_jacobian = np.zeros(len(points))
+        for bend in bends:
+            points, change = bend(points)
+            log_jacobian += change
         theta, total = coordinates.at(points)
         total += log_jacobian
         if len(basins) > 1:
@@ -235,4 +236,15 @@ def _campaign(
             total += claims[basins.index(basin)] - np.logaddexp.reduce(claims)
         return total + basin.log_likelihood(theta, rng), theta
 
-    return Campaign(log_density, basin.mode, rng)
+    return log_density
+
+
+def _warped(density: Density, rough: Sample) -> tuple[Density, Mode]:
+    warp, centre = Warp(rough), np.zeros((1, rough.points.shape[1]))
+
+    def log_density(straight: Floats) -> tuple[Floats, Floats]:
+        points, log_jacobian = warp(straight)
+        logs, theta = density(points)
+        return logs + log_jacobian, theta
+
+    return log_density, Mode(centre[0], warp.root, float(log_density(centre)[0][0]))

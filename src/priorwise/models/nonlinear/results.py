@@ -12,6 +12,7 @@ from priorwise.integrate.empirical import Empirical
 from priorwise.integrate.marginals import Marginals
 from priorwise.integrate.sampler import Sample
 from priorwise.models.fit import Fit
+from priorwise.models.nonlinear.basin import Basin
 from priorwise.models.nonlinear.panels import Panel
 from priorwise.models.nonlinear.population import Population
 from priorwise.models.nonlinear.records import Records
@@ -22,6 +23,8 @@ from priorwise.priors import Normal
 
 # Draws behind the summaries of subjects' effects, and behind the residuals.
 EFFECT_DRAWS, RESIDUAL_DRAWS = 2048, 200
+# The key of the log likelihood among draws. No parameter can have this name.
+LIKELIHOOD = ""
 
 
 @dataclass(frozen=True)
@@ -82,14 +85,18 @@ def posterior_of(population: Population, priors: Priors, names: Names) -> Poster
 
     def effects() -> Marginals:
         rng = np.random.default_rng(0)
-        values = population.effects(sample.choose(EFFECT_DRAWS, rng), rng).reshape(-1, EFFECT_DRAWS)
+        values = population.at(sample.choose(EFFECT_DRAWS, rng), Basin.effects, rng).reshape(-1, EFFECT_DRAWS)
         return Empirical(Sample.even(EFFECT_DRAWS, sample.error), values)
 
     def draw(size: int, rng: np.random.Generator, parts: Sequence[Part]) -> dict[str, Floats]:
         points = sample.choose(size, rng)
         draws = names.by_name(population.theta[:, points])
         if "groups" in parts and names.effects:
-            draws |= zip(names.effects, population.effects(points, rng).reshape(-1, size), strict=True)
+            draws |= zip(
+                names.effects, population.at(points, Basin.effects, rng).reshape(-1, size), strict=True
+            )
+        if "likelihood" in parts:
+            draws[LIKELIHOOD] = population.at(points, Basin.expected_fit, rng)
         return draws
 
     blocks = [

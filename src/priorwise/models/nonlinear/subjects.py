@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorwise.arrays import Flags, Floats
+from priorwise.models import stacks
 from priorwise.models.nonlinear.panels import Panel
 
 LENGTHS = np.array([8, 2.5, 1, 0.4, 0.1, 0.01])
@@ -26,32 +27,13 @@ class Frame:
     @classmethod
     def of(cls, curvature: Floats, slope: Floats, omegas: Floats) -> "Frame":
         """From the likelihood's curvature and slope in the effects, at an effect of 0."""
-        r, scale = len(omegas), omegas[:, None]
-        root = curvature * scale * scale[:, None]
-        solved = slope * scale
-        for j in range(r):
-            root[:j, j] = 0
-            for k in range(j):
-                root[j:, j] -= root[j:, k] * root[j, k]
-                solved[j] -= root[j, k] * solved[k]
-            # The prior adds 1, and no rounding can take a pivot below that.
-            root[j, j] = np.sqrt(np.maximum(root[j, j], 0) + 1)
-            root[j + 1 :, j] /= root[j, j]
-            solved[j] /= root[j, j]
-        return cls(back_substitute(root, solved), root)
+        scale = omegas[:, None]
+        root = stacks.cholesky(stacks.plus_identity(curvature * scale * scale[:, None]), least=1)
+        return cls(stacks.backward(root, stacks.forward(root, slope * scale)), root)
 
     @property
     def log_volume(self) -> Floats:
-        return np.asarray(-np.log(np.diagonal(self.root)).sum(axis=-1))
-
-
-def back_substitute(root: Floats, x: Floats) -> Floats:
-    """Solves root.T @ result = x in place, for all subjects and points."""
-    for j in reversed(range(len(x))):
-        for k in range(j + 1, len(x)):
-            x[j] -= root[k, j] * x[k]
-        x[j] /= root[j, j]
-    return x
+        return -stacks.log_det(self.root)
 
 
 def log_joint(panel: Panel, theta: Floats, z: Floats) -> Floats:
@@ -62,19 +44,24 @@ def log_joint(panel: Panel, theta: Floats, z: Floats) -> Floats:
     return np.asarray(panel.log_likelihood(phi, sigmas) - np.einsum("i...,i...->...", z, z) / 2)
 
 
+def frame_at(panel: Panel, theta: Floats, z: Floats) -> Frame:
+    """From the predictions linearised at z (r, subjects, points)."""
+    mu, omegas, sigmas = panel.layout.split(theta)
+    r, effects = len(z), omegas[:, None] * z
+    phi = np.broadcast_to(mu[:, None], (len(mu), *z.shape[1:])).copy()
+    phi[:r] += effects
+    fitted, slopes = panel.linearise(phi)
+    score, information = panel.scores(fitted, sigmas)
+    curvature = np.einsum("insb,jnsb->ijsb", slopes[:r] * information, slopes[:r])
+    return Frame.of(curvature, (slopes[:r] * score).sum(axis=1) + (curvature * effects).sum(axis=1), omegas)
+
+
 def find_modes(panel: Panel, theta: Floats, z: Floats, turns: int) -> tuple[Floats, Floats, Frame]:
     """Fisher scoring at one point theta, from starts z (r, subjects, starts): modes, heights, curvatures."""
-    mu, omegas, sigmas = panel.layout.split(theta)
+    omegas = panel.layout.split(theta)[1]
     r, heights = len(z), log_joint(panel, theta, z)
     for _ in range(turns):
-        effects = omegas[:, None] * z
-        phi = np.broadcast_to(mu[:, None], (len(mu), *z.shape[1:])).copy()
-        phi[:r] += effects
-        fitted, slopes = panel.linearise(phi)
-        score, information = panel.scores(fitted, sigmas)
-        curvature = np.einsum("insb,jnsb->ijsb", slopes[:r] * information, slopes[:r])
-        slope = (slopes[:r] * score).sum(axis=1) + (curvature * effects).sum(axis=1)
-        frame = Frame.of(curvature, slope, omegas)
+        frame = frame_at(panel, theta, z)
         step = np.nan_to_num(frame.centre - z, posinf=0, neginf=0)
         longest = REACH / np.abs(step * omegas[:, None]).max(axis=0, initial=1e-300)[..., None]
         trials = z[..., None] + step[..., None] * np.minimum(LENGTHS * np.minimum(longest, 1), longest)

@@ -95,7 +95,7 @@ def _on_design(
     model = request.model or designs.balanced(
         request.formula or designs.FORMULA, shape["groups"], shape["size"], request.model_options
     )
-    fit = model.fit(request.priors, **request.fit)
+    (fit,) = model.fit_each([request.priors], **request.fit)
     medians = {str(name): float(f"{value:.6g}") for name, value in fit.summary()["median"].items()}
     kinds = {p.name: p.kind for p in model.parameters}
     names = [_quantity(model, key, medians) for key in lists]

@@ -109,7 +109,7 @@ class Scenario:
 
     def _alone(self, model: Model, method: Method) -> Floats:
         if method.priors is not None:
-            return _limits(model.fit(method.priors, **self.options))
+            return _limits(model.fit_each([method.priors], **self.options)[0])
         estimate = model.estimate(method.name, intervals=True)
         rows = []
         for name in self.names:

@@ -31,10 +31,13 @@ def identity_like(a: Floats) -> Floats:
     return plus_identity(np.zeros_like(a))
 
 
-def cholesky(a: Floats) -> Floats:
+def cholesky(a: Floats, least: float | None = None) -> Floats:
+    """`least` is a known bound on the pivots, which rounding must not take them under."""
     root = np.zeros_like(a)
     for j in range(len(a)):
         column = a[j:, j] - (root[j:, :j] * root[j, :j]).sum(axis=1) if j else a[:, 0]
+        if least is not None:
+            column = np.concatenate([np.maximum(column[:1], least), column[1:]])
         root[j:, j] = column / np.sqrt(column[0])
     return root
 
