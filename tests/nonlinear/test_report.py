@@ -29,5 +29,10 @@ def test_a_study_of_two_outcomes_is_reported_and_redrawn(tmp_path):
     )
     saved = json.loads((tmp_path / "out" / "results.json").read_text(encoding="utf-8"))
     assert [record["outcome"] for record in saved["residual_error"]] == ["drug", "<b>$effect$"]
-    assert len(pw.load(tmp_path / "out").figure("residuals").axes) == 4
-    assert len(pw.plot(results.fits["baseline"], kind="residuals").axes) == 4
+    (amount,) = saved["residual_error"][0]["population"]
+    # Six observations pin a subject down well.
+    assert -0.1 < amount["shrinkage"] < 0.2
+    omega = saved["conditions"][saved["primary"]]["posterior"][amount["sd"]]["median"]
+    assert f">{100 * np.sqrt(np.expm1(omega**2)):.0f} [" in page
+    assert len(pw.load(tmp_path / "out").figure("residuals").axes) == 6
+    assert len(pw.plot(results.fits["baseline"], kind="residuals").axes) == 6

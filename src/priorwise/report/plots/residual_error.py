@@ -19,7 +19,12 @@ PANELS = {
     "additive_share": "Additive share of variance",
     "observation": "Observation ÷ prediction",
 }
-AXES = {"individual": "Individual prediction", "time": "Time", "normal": "Normal quantile"}
+AXES = {
+    "population": "Population prediction",
+    "individual": "Individual prediction",
+    "time": "Time",
+    "normal": "Normal quantile",
+}
 
 
 def error_model(view: View) -> Figure:
@@ -68,18 +73,22 @@ def error_figure(outcomes: Mapping[str, Record]) -> Figure:
 def residual_figure(outcomes: Mapping[str, Record], points: Mapping[str, Any] | None = None) -> Figure:
     """`points` has each outcome's table of residuals, to draw behind the summaries."""
     panels = [(label, key) for label, summary in outcomes.items() for key in AXES if key in summary]
-    figure, axes = new_figure(len(panels), len(panels) // len(outcomes), 2.4)
+    figure, axes = new_figure(len(panels), 2 if len(panels) == 4 * len(outcomes) else 3, 2.4)
     for ax, (label, key) in zip(axes, panels, strict=True):
         found = outcomes[label][key]
-        ax.set(xlabel=AXES[key], ylabel="Residual", title=literal(label))
+        shown, ylabel = ("observed", "Observation") if key == "population" else ("residual", "IWRES")
+        ax.set(xlabel=AXES[key], ylabel=ylabel, title=literal(label))
         if key == "normal":
             ax.axline((0, 0), slope=1, color=MUTED, linewidth=0.8, linestyle="--")
             ax.plot(found["x"], found["y"], "o", color=ACCENT, markersize=3)
             continue
-        for level in (-1.2816, 0, 1.2816):
-            ax.axhline(level, color=MUTED, linewidth=0.8, linestyle="--")
+        if key == "population":
+            ax.axline((found["x"][0],) * 2, slope=1, color=MUTED, linewidth=0.8, linestyle="--")
+        else:
+            for level in (-1.2816, 0, 1.2816):
+                ax.axhline(level, color=MUTED, linewidth=0.8, linestyle="--")
         if points is not None:
-            ax.plot(points[label][key], points[label]["residual"], ".", color=MUTED, markersize=3, alpha=0.6)
+            ax.plot(points[label][key], points[label][shown], ".", color=MUTED, markersize=3, alpha=0.6)
         _band(ax, found["x"], found["bands"], ACCENT).set(marker="o", markersize=3)
     return figure
 
