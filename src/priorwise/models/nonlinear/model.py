@@ -135,6 +135,7 @@ class Nonlinear(Model):
         records = self.records
         prefixes = {label: f"{label}: " * bool(label) for label in self.errors}
         errors = "; ".join(prefixes[label] + model.structure.label for label, model in self.errors.items())
+        between = "Effects between subjects are log-normal and independent. " * bool(self.structural.random)
         return Description(
             name="population PK model" if records.history else "nonlinear mixed-effects model",
             formula="; ".join(prefixes[o.label] + o.prediction.text for o in records.outcomes),
@@ -143,7 +144,7 @@ class Nonlinear(Model):
             groups={self.group: len(records.levels)},
             dropped=records.dropped,
             missing=records.missing,
-            notes=[f"The residual model is {errors}.", *records.notes],
+            notes=[f"{between}The residual model is {errors}.", *records.notes],
         )
 
     def export_hints(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from priorwise.arrays import Floats, Ints
@@ -121,7 +122,7 @@ def _serve(
     The mixture covers each prior, so one search for modes and one set of tables serve them all.
     """
     rows = [list(dict.fromkeys(row)) for row in zip(*conditions.values(), strict=True)]
-    cover = [Mixture(components=row, weights=[1.0] * len(row)) if row[1:] else row[0] for row in rows]
+    cover = [_Cover(components=row, weights=[1.0] * len(row)) if row[1:] else row[0] for row in rows]
     made = [first := _Sampling.begin(panels, cover, rng)]
     for k, priors in conditions.items():
         reused = (sampling.reweighted(priors) for sampling in made)
@@ -130,6 +131,15 @@ def _serve(
             population = own.population
         if population:
             yield k, population
+
+
+class _Cover(Mixture):
+    def from_normal(self, z: ArrayLike) -> Floats:
+        """By interpolation, which is far faster than solving, and is all that working coordinates need."""
+        x = np.unique([part.from_normal(z) for part in self.components])
+        x = x[np.isfinite(x)]
+        scores = np.clip(self.to_normal(x), -1e3, 1e3)
+        return np.asarray(np.interp(np.asarray(z, dtype=float), scores, x))
 
 
 @dataclass(frozen=True)
