@@ -26,7 +26,9 @@ def emulate(*errors):
         StandIn(lambda x, error=error: log_gammas(x) + error(x), 0.05 * (1 + k))
         for k, error in enumerate(errors)
     ]
-    return emulated_sample(exact, climb(log_gammas, np.zeros(8)), TOLERANCE, stand_ins), sum(counts)
+    return emulated_sample(exact, climb(log_gammas, np.zeros(8)), TOLERANCE, stand_ins, np.transpose), sum(
+        counts
+    )
 
 
 def smooth(x):
@@ -50,3 +52,25 @@ def test_a_polynomial_corrects_a_stand_in(errors):
 @pytest.mark.parametrize("errors", [[], [rough], [lambda x: 2.0 * (x[:, 0] < -2)]])
 def test_a_stand_in_that_cannot_be_corrected_is_not_used(errors):
     assert emulate(*errors)[0] is None
+
+
+@pytest.mark.parametrize("width", [0.5, 3, 30])
+def test_a_polynomial_in_the_features_follows_a_tail_where_the_likelihood_is_flat(width):
+    """A variance seen through noise, under a log-normal prior."""
+
+    def prior(x):
+        return stats.norm.logpdf(x[:, 0], -2, width)
+
+    def features(x):
+        return np.logaddexp(2 * x.T, 0)
+
+    def exact(x):
+        return prior(x) - 20 * (features(x)[0] + 1.3 * np.exp(-features(x)[0])), x.T[:0]
+
+    modes = climb(lambda x: exact(x)[0], np.array([-1.0]))
+    cloud = emulated_sample(exact, modes, TOLERANCE, [StandIn(prior, 0)], features)
+    x = np.linspace(-200, 10, 200_001)
+    masses = np.exp(exact(x[:, None])[0]) * (x[1] - x[0])
+    assert abs(cloud.log_evidence - np.log(masses.sum())) < cloud.error < 0.04
+    (values,), (margins,) = cloud.marginal([1]).quantiles(LEVELS)
+    assert (np.abs(values - np.interp(LEVELS, masses.cumsum() / masses.sum(), x)) < margins).all()

@@ -1,6 +1,6 @@
 """Sampling a costly log density through a cheap stand-in, with a polynomial that makes up the difference.
 
-With much data the posterior is close to normal, and the normal at the mode is stand-in enough.
+With much data the likelihood itself is close to a polynomial, and the prior is stand-in enough.
 """
 
 import math
@@ -22,139 +22,168 @@ from priorwise.integrate.sobol import SCRAMBLES, uniforms
 MOST, CHUNK = 1024, 4096
 # The root mean square error allowed over the posterior: in the log density, and in the SD of a kept row.
 MISFIT, KEPT_MISFIT = 0.01, 0.03
+# The mass that may lie beyond the design.
+OUTSIDE = 5e-4
+
+Function = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
 class StandIn:
-    """An approximation of a log density that keeps no rows, and its `share` of that one's cost."""
+    """An approximation of a log density, and its `share` of that one's cost. The prior has none."""
 
-    log_density: Callable[[Floats], Floats]
+    log_density: Function
     share: float
 
 
+@np.errstate(all="ignore")
 def emulated_sample(
     log_density: Callable[[Floats], Pair],
     modes: Sequence[Mode],
     tolerance: float,
-    stand_ins: Sequence[StandIn] = (),
+    stand_ins: Sequence[StandIn],
+    features: Function,
 ) -> Sample | None:
-    """None unless there is one mode, about which some emulator predicts values that it was not given."""
+    """None unless there is one mode, about which some emulator predicts values that it was not given.
+
+    The polynomial is in the `features` (k, N) of points (N, d).
+    """
     if not modes or any(mode.log_mass > modes[0].log_mass - DEPTH for mode in modes[1:]):
         return None
-    mode, d = modes[0], len(modes[0].point)
-    exact = _Values(lambda x: np.vstack(log_density(x)), mode)
-    bases = [_Values(None, mode), *(_Values(each.log_density, mode) for each in stand_ins)]
-    least, doubt = [2, *[1] * len(stand_ins)], 1.0
-    for b, degree, size in _plans(d, [0.0, *(each.share for each in stand_ins)]):
-        if degree < least[b]:
+    design = _Design(lambda x: np.vstack(log_density(x)), features, modes[0])
+    least = {each: 1 if each.share else 2 for each in stand_ins}
+    for stand_in, degree, size in _plans(len(modes[0].point), stand_ins):
+        if degree < least[stand_in]:
             continue
-        z, values = exact.design(max(size, exact.size))
-        if not np.isfinite(values).all() or not np.isfinite(bases[b].design(exact.size)[1]).all():
-            return None
-        emulator = _Emulator(z, values, bases[b], degree)
-        if (excess := emulator.excess * doubt) < 1:
-            if (cloud := emulator.sample(tolerance)) is None:
+        design.grow(size)
+        # The design can flatter a posterior that reaches beyond it, until it takes in a check's points.
+        for _ in range(2):
+            if not np.isfinite(
+                np.vstack([design.values, design.of(stand_in), features(design.points)])
+            ).all():
                 return None
-            misses = emulator.misses(cloud, exact, max(16, size // 8) if b == 0 else 64)
-            if (excess := float((misses / emulator.allowed).max())) < 1:
-                points = mode.point + cloud.points @ mode.root.T
-                return Sample(points, cloud.log_ratios + mode.log_mass, cloud.kept, float(misses[0]))
-            # The design flatters a posterior that reaches beyond it, and will flatter the next emulator too.
-            doubt = max(doubt, min(excess / emulator.excess, 5))
-        # Past the first term that the stand-in lacks, each degree gains a factor of five at best.
-        if degree > 1 + (b == 0):
-            least[b] = degree + math.ceil(math.log(min(excess, 1e9), 5))
+            emulator = _Emulator(design, stand_in, degree)
+            if not emulator.excess < 1:
+                break
+            try:
+                cloud = importance_sample(emulator, modes[:1], tolerance=tolerance, most=2**16)
+            except IntegrationError:
+                return None
+            if (miss := emulator.check(cloud, max(16, size // 8) if not stand_in.share else 64)) is not None:
+                return cloud.reweighted(0.0, bias=miss)
+        # Past the first term that the stand-in lacks, each degree gains a factor of ten at best.
+        if degree > 2:
+            least[stand_in] = degree + math.ceil(math.log10(np.clip(emulator.excess, 2, 1e9)))
     return None
 
 
-def _plans(d: int, shares: Sequence[float]) -> list[tuple[int, int, int]]:
+def _plans(d: int, stand_ins: Sequence[StandIn]) -> list[tuple[StandIn, int, int]]:
     """Each stand-in, degree and size of design that would save work, the cheapest first."""
-    direct, plans = 1024 * max(d, 3), []
-    for degree in range(1, 9):
-        size = SCRAMBLES * math.ceil(2 * math.comb(d + degree, d) / SCRAMBLES + 2)
-        plans += [(size + share * direct, b, degree, size) for b, share in enumerate(shares) if size <= MOST]
-    return [(b, degree, size) for work, b, degree, size in sorted(plans) if work < 0.8 * direct]
+    sizes = {k: SCRAMBLES * math.ceil(2 * math.comb(d + k, d) / SCRAMBLES + 2) for k in range(1, 9)}
+    direct, plans = 1024 * max(d, 3), [(each, *plan) for each in stand_ins for plan in sizes.items()]
+    work = {plan: plan[2] + plan[0].share * direct for plan in plans if plan[2] <= MOST}
+    return sorted((plan for plan in work if work[plan] < 0.8 * direct), key=work.__getitem__)
 
 
-def _width(d: int) -> float:
-    """How much more spread the design points are than the posterior."""
-    return 1 + 1 / math.sqrt(max(d, 4))
+class _Design:
+    """Points (N, d) where the exact `values` are known: the log density, above any kept rows."""
 
+    def __init__(self, exact: Function, features: Function, mode: Mode) -> None:
+        self.exact, self.features, self.mode = exact, features, mode
+        self.points, self._known = np.empty((0, len(mode.point))), dict[StandIn, Floats]()
+        self._values: list[Floats] = []
+        # Each point's log weight, and whether it came from the normal about the mode or from a check.
+        self._logs, self._is_normal = np.empty(0), np.empty(0, bool)
 
-class _Values:
-    """A log density less the mode's height, above any kept rows, at points (d, N) in the mode's own units.
+    @property
+    def width(self) -> float:
+        """How much more spread the points are than the posterior."""
+        return 1 + 1 / math.sqrt(max(len(self.mode.point), 4))
 
-    Without a function it is the normal at the mode.
-    """
+    @property
+    def values(self) -> Floats:
+        return np.hstack(self._values)
 
-    def __init__(self, function: Callable[[Floats], Floats] | None, mode: Mode) -> None:
-        self.function, self.mode, self.size, self.known = function, mode, 0, list[Floats]()
+    @property
+    def weights(self) -> Floats:
+        """The posterior's, as the normal points and the checks' each give them."""
+        weights = np.empty(len(self._logs))
+        for own in filter(np.any, (self._is_normal, ~self._is_normal)):
+            weights[own] = special.softmax(self._logs[own])
+        return np.asarray(weights / weights.sum())
 
-    def __call__(self, z: Floats) -> Floats:
-        if self.function is None:
-            return np.asarray(-(z**2).sum(axis=0, keepdims=True) / 2)
-        with np.errstate(all="ignore"):
-            values = np.array(self.function(self.mode.point + z.T @ self.mode.root.T), ndmin=2)
-        values[0] -= self.mode.height
-        return values
+    def grow(self, size: int) -> None:
+        if size > (known := int(self._is_normal.sum())):
+            z = special.ndtri(uniforms(known, size, len(self.mode.point), 0))
+            values = self.add(self.mode.point + self.width * z.T @ self.mode.root.T, np.ones(size - known))
+            # Importance weights, which need the values.
+            self._logs[known - size :] = values[0] + (z**2).sum(axis=0) / 2
+            self._is_normal[known - size :] = True
 
-    def design(self, size: int) -> Pair:
-        d = len(self.mode.point)
-        z = _width(d) * special.ndtri(uniforms(0, size, d, 0))
-        if size > self.size:
-            self.known.append(self(z[:, self.size :]))
-            self.size = size
-        return z, np.hstack(self.known)
+    def add(self, points: Floats, weights: Floats) -> Floats:
+        self._values.append(self.exact(points))
+        self.points, self._logs = np.vstack([self.points, points]), np.append(self._logs, np.log(weights))
+        self._is_normal = np.append(self._is_normal, np.zeros(len(points), bool))
+        return self._values[-1]
+
+    def of(self, stand_in: StandIn) -> Floats:
+        if len(known := self._known.get(stand_in, np.empty(0))) < len(self.points):
+            self._known[stand_in] = np.append(known, stand_in.log_density(self.points[len(known) :]))
+        return self._known[stand_in]
 
 
 class _Emulator:
     """`excess` is its error in leave-one-out prediction, as a multiple of what is allowed."""
 
-    def __init__(self, z: Floats, values: Floats, base: _Values, degree: int) -> None:
-        d, squares = len(z), (z**2).sum(axis=0)
-        self.terms = [term for k in range(degree + 1) for term in combinations_with_replacement(range(d), k)]
-        logs = values[0] + squares / 2 / _width(d) ** 2
-        weights, emphasis = special.softmax(logs), np.exp(np.maximum(logs - logs.max(), -20) / 4)
+    def __init__(self, design: _Design, stand_in: StandIn, degree: int) -> None:
+        self.design, self.stand_in, values, weights = design, stand_in, design.values, design.weights
+        features = design.features(design.points)
+        self.centre = features.mean(axis=1, keepdims=True)
+        sizes = features.std(axis=1) + 1e-9 * np.abs(features).max(axis=1) + 1e-300
+        axes, lengths, _ = np.linalg.svd((features - self.centre) / sizes[:, None], full_matrices=False)
+        # A parameter with a point prior gives a feature that is constant, or a function of the others.
+        k = min(int((lengths > 1e-5).sum()), len(design.mode.point))
+        self.whiten = (
+            (axes / sizes[:, None])[:, :k].T * design.width * len(weights) ** 0.5 / lengths[:k, None]
+        )
+        self.terms = [term for n in range(degree + 1) for term in combinations_with_replacement(range(k), n)]
+        z = self._scores(design.points)
         spreads = np.sqrt((values - (values @ weights)[:, None]) ** 2 @ weights)
         self.allowed = np.append(
             MISFIT, KEPT_MISFIT * spreads[1:] + 1e-9 * np.abs(values[1:]).max(axis=1) + 1e-300
         )
-        gaps = np.vstack([values[:1] - base.design(len(squares))[1], values[1:]])
-        self.base, self.radius, self.level = base, math.sqrt(squares.max()), gaps[:, :1]
+        gaps = np.vstack([values[0] - design.of(stand_in), values[1:]])
+        self.radius, self.level = np.linalg.norm(z, axis=0).max(), gaps[:, [np.argmax(weights)]]
+        emphasis = np.maximum(weights / weights.max(), 1e-9) ** 0.25
         basis, triangle = np.linalg.qr((self._powers(z) * emphasis).T)
         self.coefficients = np.linalg.solve(triangle, (((gaps - self.level) * emphasis) @ basis).T).T
         misses = (gaps - self._polynomial(z)) / np.maximum(1 - (basis**2).sum(axis=1), 1e-9)
         self.excess = float((np.sqrt(misses**2 @ weights) / self.allowed).max())
 
-    def __call__(self, z: Floats) -> Floats:
-        pieces = np.array_split(z, math.ceil(z.shape[1] / CHUNK), axis=1)
+    def __call__(self, points: Floats) -> Pair:
+        pieces = np.array_split(self._scores(points), math.ceil(len(points) / CHUNK), axis=1)
         values = np.hstack([self._polynomial(piece) for piece in pieces])
-        values[:1] += self.base(z)
-        return values
+        return values[0] + self.stand_in.log_density(points), values[1:]
 
-    def sample(self, tolerance: float) -> Sample | None:
-        def log_density(z: Floats) -> Pair:
-            values = self(z.T)
-            return values[0], values[1:]
+    def check(self, cloud: Sample, size: int) -> float | None:
+        """The log density's error at fresh points from the centre to the far tail, unless it is too much."""
+        radii = np.linalg.norm(self._scores(cloud.points), axis=0)
+        chosen, weights = cloud.strata(radii, size)
+        points = cloud.points[chosen]
+        misses = np.sqrt((self.design.add(points, weights) - np.vstack(self(points))) ** 2 @ weights)
+        is_covered = self.stand_in.share or cloud.weights @ (radii > self.radius) < OUTSIDE
+        return float(misses[0]) if is_covered and (misses < self.allowed).all() else None
 
-        d = len(self.base.mode.point)
-        try:
-            return importance_sample(
-                log_density, [Mode(np.zeros(d), np.eye(d), 0.0)], tolerance=tolerance, most=2**16
-            )
-        except IntegrationError:
-            return None
-
-    def misses(self, cloud: Sample, exact: _Values, size: int) -> Floats:
-        """Each row's error at fresh points, from the sample's centre to its far tail."""
-        chosen, weights = cloud.strata((cloud.points**2).sum(axis=1), size)
-        z = cloud.points[chosen].T
-        return np.asarray(np.nan_to_num(np.sqrt((exact(z) - self(z)) ** 2 @ weights), nan=np.inf))
+    def _scores(self, points: Floats) -> Floats:
+        return np.asarray(self.whiten @ (self.design.features(points) - self.centre))
 
     def _polynomial(self, z: Floats) -> Floats:
-        """Level beyond the design points, where only the stand-in's own decline goes on."""
-        inside = z / np.maximum(np.linalg.norm(z, axis=0) / self.radius, 1)
-        return self.level + self.coefficients @ self._powers(inside)
+        """Level beyond the design, but with a normal's decline if the stand-in is only the prior."""
+        radii = np.maximum(np.linalg.norm(z, axis=0), self.radius)
+        values = self.level + self.coefficients @ self._powers(z * self.radius / radii)
+        if not self.stand_in.share:
+            values[0] -= (radii**2 - self.radius**2) / 2
+        return np.asarray(values)
 
     def _powers(self, z: Floats) -> Floats:
         found, half = {(): np.ones(z.shape[1])} | dict[tuple[int, ...], Floats](), z / 2

@@ -60,6 +60,9 @@ class Rows(Terms):
     A row of successes and failures becomes two. `either` marks counts, which bound the predictor both ways.
     """
 
+    # Roughly the nanoseconds that a row adds to a node of a quadrature.
+    cost = 8
+
     def __init__(self, outcome: Outcome, design: Floats) -> None:
         self.is_binary, self.link = outcome.link.is_probability, outcome.link.name
         y, trials = outcome.y, outcome.trials
@@ -147,6 +150,8 @@ class Logit(Rows):
 
 
 class Probit(Rows):
+    cost = 20
+
     def values(self, shift: Floats, state: State) -> Floats:
         t = -(shift + state.fixed)
         # ndtr and log together take a third of the time of log_ndtr.
@@ -200,6 +205,8 @@ class Poisson(Rows):
 
 
 class NegativeBinomial(Rows):
+    cost = 20
+
     def constant(self, log_shape: Floats) -> Floats:
         y, members = np.unique(self.y[self.either, 0], return_inverse=True)
         y, shape = y[:, None], np.exp(log_shape)

@@ -1,7 +1,7 @@
 """The likelihood of any Gaussian multilevel model, with effects and coefficients integrated out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from priorwise.integrate.sampler import Sample
 from priorwise.models import stacks
 from priorwise.models.coordinates import Coordinates
 from priorwise.models.multilevel.elimination import eliminate
-from priorwise.models.multilevel.integrand import Integrand, conflict
+from priorwise.models.multilevel.integrand import Integrand, conflict, totals
 from priorwise.models.multilevel.specification import Specification, zero_sigma
 from priorwise.priors import Cauchy, InvGamma, Normal, Prior, StudentT
 
@@ -158,6 +158,15 @@ class GaussianIntegrand(Integrand):
     @property
     def cost(self) -> float:
         return float(self.data.elimination.cost + self.data.p**3)
+
+    def _features(self) -> Callable[[Floats], Floats]:
+        entries = totals(self.spec, np.arange(self.data.n), np.ones(self.data.n))
+
+        def features(values: Floats) -> Floats:
+            factors, log_sigma = self._factors(values)
+            return np.vstack([values[: len(self.priors)], entries(factors), log_sigma])
+
+        return features
 
     def coefficients(self, cloud: Sample) -> Marginals:
         means, sds = np.split(np.where(cloud.weights > 0, cloud.kept[len(self.guess) :], 0), 2)

@@ -1,7 +1,7 @@
 """The posterior of a binary or count model, with as many quadrature nodes as it needs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ from priorwise.integrate.modes import Mode
 from priorwise.integrate.sampler import Sample
 from priorwise.models.coordinates import Coordinates
 from priorwise.models.multilevel import separation
-from priorwise.models.multilevel.integrand import Integrand, conflict
+from priorwise.models.multilevel.integrand import Integrand, conflict, totals
 from priorwise.models.multilevel.likelihood import (
     CHUNK,
     HIGHEST,
@@ -124,6 +124,20 @@ class GeneralisedIntegrand(Integrand):
     @property
     def cost(self) -> float:
         return self.data.cost(self.scheme.rule)
+
+    def _features(self) -> Callable[[Floats], Floats]:
+        rows, y = self.data.rows, self.spec.outcome.y
+        entries = totals(self.spec, rows.rows, self.scheme.anchor[1][:, 0] * rows.weights + 1e-6)
+
+        def features(values: Floats) -> Floats:
+            beta, factors, log_shape = self._arguments(values)
+            # The shape is likewise seen only beside the counts' own noise.
+            shapes = (
+                [np.log(np.exp(-log_shape) + 1 / (y.mean() + 0.1))] if self.spec.outcome.dispersion else []
+            )
+            return np.vstack([beta, entries(factors), *shapes])
+
+        return features
 
     def _cheaper(self) -> Sequence[Integrand]:
         twins = [copy(self) for _ in STAND_INS]

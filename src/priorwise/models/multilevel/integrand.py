@@ -1,18 +1,19 @@
 """What the importance sampler needs of a multilevel model, whatever its family."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from priorwise.arrays import Flags, Floats
+from priorwise.arrays import Flags, Floats, Ints
 from priorwise.integrate.emulator import StandIn, emulated_sample
 from priorwise.integrate.marginals import Marginals, Pair
 from priorwise.integrate.modes import FLOOR, Mode, climb
 from priorwise.integrate.sampler import Sample, importance_sample
 from priorwise.models.coordinates import Coordinates
+from priorwise.models.multilevel import stacks
 from priorwise.models.multilevel.specification import Specification
 from priorwise.models.parameters import Priors
 from priorwise.priors import Prior
@@ -43,6 +44,28 @@ def conflict(spec: Specification, priors: Sequence[Prior], estimates: Floats) ->
     return np.where(far, medians, estimates), float(np.sqrt(np.mean(gaps**2)))
 
 
+def totals(spec: Specification, rows: Ints, information: Floats) -> Callable[[Sequence[Floats]], Floats]:
+    """From covariance roots to the log-Cholesky entries of each covariance plus a typical group's noise.
+
+    That sum is what the data see, so unlike a log SD it has no long tail where the likelihood is flat.
+    `information` is the curvature of the log likelihood of each of the `rows`.
+    """
+    noises = []
+    for grouping in spec.groupings:
+        z = grouping.values[rows]
+        noises.append(np.linalg.pinv((z.T * information) @ z / grouping.size, hermitian=True)[..., None])
+
+    def entries(factors: Sequence[Floats]) -> Floats:
+        found = []
+        for grouping, factor, noise in zip(spec.groupings, factors, noises, strict=True):
+            root = stacks.cholesky(stacks.product(factor, factor.swapaxes(0, 1)) + noise)
+            found += [np.log(root[j, j]) for j in range(grouping.width)]
+            found += [root[j, i] / root[i, i] for i, j in grouping.pairs]
+        return np.array(found)
+
+    return entries
+
+
 class Integrand(ABC):
     """The likelihood under one set of coefficient priors, with the group effects integrated out.
 
@@ -66,6 +89,10 @@ class Integrand(ABC):
 
     @abstractmethod
     def _integrate(self, coordinates: Coordinates, starts: Floats, tolerance: float) -> Sample: ...
+
+    @abstractmethod
+    def _features(self) -> Callable[[Floats], Floats]:
+        """A function of the values, in which the log likelihood is close to a polynomial."""
 
     @abstractmethod
     def coefficients(self, cloud: Sample) -> Marginals: ...
@@ -127,16 +154,23 @@ class Integrand(ABC):
 
     def _sample(self, coordinates: Coordinates, modes: Sequence[Mode], tolerance: float) -> Sample:
         log_density = partial(self._log_density, coordinates)
-        stand_ins = [
-            StandIn(partial(each._height, coordinates), each.cost / self.cost) for each in self._cheaper()
-        ]
-        cloud = emulated_sample(log_density, modes, tolerance, stand_ins) if self.cost > COSTLY else None
+        cloud = self._emulated(coordinates, modes, tolerance) if self.cost > COSTLY else None
         if cloud is None:
             starts = modes if coordinates.size else np.empty((1, 0))
             cloud = importance_sample(log_density, starts, tolerance=tolerance)
         with np.errstate(all="ignore"):
             values = coordinates.at(cloud.points)[0]
         return Sample(cloud.points, cloud.log_ratios, np.vstack([values, cloud.kept]), cloud.bias)
+
+    def _emulated(self, coordinates: Coordinates, modes: Sequence[Mode], tolerance: float) -> Sample | None:
+        stand_ins = [StandIn(lambda points: coordinates.at(points)[1], 0.0)]
+        stand_ins += [
+            StandIn(partial(own._height, coordinates), own.cost / self.cost) for own in self._cheaper()
+        ]
+        log_density, features = partial(self._log_density, coordinates), self._features()
+        return emulated_sample(
+            log_density, modes, tolerance, stand_ins, lambda x: features(coordinates.at(x)[0])
+        )
 
     def _height(self, coordinates: Coordinates, points: Floats) -> Floats:
         return self._log_density(coordinates, points)[0]

@@ -20,6 +20,8 @@ ONE_EFFECT = (Rule(3), Rule(5), Rule(9), *(Rule(nodes, sides=True) for nodes in 
 SEVERAL_EFFECTS = tuple(map(Rule, (3, 5, 7, 9, 13, 19, 27, 39)))
 # Past these, in nodes and in rows times nodes, MCMC is the faster way.
 MAX_NODES, MAX_WORK = 1600, 2e6
+# So many nodes are taken on any number of rows, since much data can be emulated from few points.
+FEW_NODES = 169
 CHUNK = 2**17
 # Log SDs and log shape are held within these. Beyond them the likelihood is flat, or a known power.
 LOWEST, HIGHEST, LOG_SHAPES = -30.0, 9.0, (-30.0, 18.0)
@@ -143,7 +145,7 @@ class Generalised(Likelihood):
         passes = (
             (rule.nodes + rule.sides * (rule.nodes + 12)) ** self.groupings[0].width + 2 + bool(rule.nodes)
         )
-        return float(8 * len(self.x) * passes ** len(self.groupings))
+        return float(self.rows.cost * len(self.x) * passes ** len(self.groupings))
 
     def _are_near(self, beta: Floats, factors: Sequence[Floats]) -> bool:
         """Whether these are several points with much the same predictors and SDs."""
@@ -153,7 +155,7 @@ class Generalised(Likelihood):
 
     def _affords(self, rule: Rule) -> bool:
         nodes = (rule.nodes * (3 if rule.sides else 1)) ** self.dimension
-        return self.dimension == 1 or bool(nodes <= MAX_NODES and nodes * len(self.x) <= MAX_WORK)
+        return self.dimension == 1 or nodes <= max(FEW_NODES, min(MAX_NODES, MAX_WORK / len(self.x)))
 
     def _chunks(
         self, beta: Floats, factors: Sequence[Floats], log_shape: Floats, scheme: Scheme
