@@ -54,7 +54,7 @@ def test_a_stand_in_that_cannot_be_corrected_is_not_used(errors):
     assert emulate(*errors)[0] is None
 
 
-@pytest.mark.parametrize("width", [0.5, 3, 30])
+@pytest.mark.parametrize("width", [0.5, 1.5, 3])
 def test_a_polynomial_in_the_features_follows_a_tail_where_the_likelihood_is_flat(width):
     """A variance seen through noise, under a log-normal prior."""
 

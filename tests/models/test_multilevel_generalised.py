@@ -213,3 +213,17 @@ def test_a_coarser_quadrature_with_a_polynomial_gives_what_the_full_one_does(ter
     assert ((one[QUANTILES] - other[QUANTILES]).abs().max(axis=1) < 0.15 * other["sd"]).all()
     gap = abs(quick.log_marginal_likelihood - direct.log_marginal_likelihood)
     assert gap < quick.posterior.error + direct.posterior.error
+
+
+def test_under_complete_separation_an_sd_can_grow_with_a_heavy_tailed_coefficient():
+    data = pd.DataFrame({"x": np.tile([-2, -1, 1, 2], 6), "g": np.arange(24) // 4}).eval("y = (x > 0) * 1")
+    model, priors = pw.multilevel("y ~ x + (1 | g)", data, "bernoulli"), {"x": pw.Cauchy(loc=0, scale=2.5)}
+    # The marginal likelihood falls as 1 / SD, not as its sixth power, so a half-Cauchy leaves no variance.
+    near, far = (
+        model.fit(priors | {"sd": pw.Point(value=sd, on="sd")}).log_marginal_likelihood for sd in (100, 1000)
+    )
+    assert near - far == pytest.approx(np.log(10), abs=0.1)
+    row = model.fit(priors | {"sd": pw.HalfCauchy(scale=1)}).summary().loc["sd(g)"]
+    assert row["mean"] < row["sd"] == np.inf
+    light = model.fit({"x": pw.Normal(mean=0, sd=2.5), "sd": pw.HalfCauchy(scale=1)})
+    assert np.isfinite(light.summary().loc["sd(g)", "sd"])

@@ -126,6 +126,12 @@ class _Design:
         self._is_normal = np.append(self._is_normal, np.zeros(len(points), bool))
         return self._values[-1]
 
+    def beyond(self, points: Floats) -> Floats:
+        """The squared distance from the mode, in its SDs, less that of the furthest design point."""
+        whiten = np.linalg.inv(self.mode.root).T
+        own, known = ((((x - self.mode.point) @ whiten) ** 2).sum(axis=1) for x in (points, self.points))
+        return np.asarray(own - known.max())
+
     def of(self, stand_in: StandIn) -> Floats:
         if len(known := self._known.get(stand_in, np.empty(0))) < len(self.points):
             self._known[stand_in] = np.append(known, stand_in.log_density(self.points[len(known) :]))
@@ -161,8 +167,15 @@ class _Emulator:
         self.excess = float((np.sqrt(misses**2 @ weights) / self.allowed).max())
 
     def __call__(self, points: Floats) -> Pair:
-        pieces = np.array_split(self._scores(points), math.ceil(len(points) / CHUNK), axis=1)
-        values = np.hstack([self._polynomial(piece) for piece in pieces])
+        z = self._scores(points)
+        values = np.hstack(
+            [*map(self._polynomial, np.array_split(z, math.ceil(len(points) / CHUNK), axis=1))]
+        )
+        if not self.stand_in.share:
+            # The prior alone would not decline enough beyond the design. A skewed feature would decline too
+            # fast, and hide the mass that shows the design to be too narrow.
+            beyond = np.minimum((z**2).sum(axis=0) - self.radius**2, self.design.beyond(points))
+            values[0] -= np.maximum(beyond, 0) / 2
         return values[0] + self.stand_in.log_density(points), values[1:]
 
     def check(self, cloud: Sample, size: int) -> float | None:
@@ -178,12 +191,9 @@ class _Emulator:
         return np.asarray(self.whiten @ (self.design.features(points) - self.centre))
 
     def _polynomial(self, z: Floats) -> Floats:
-        """Level beyond the design, but with a normal's decline if the stand-in is only the prior."""
-        radii = np.maximum(np.linalg.norm(z, axis=0), self.radius)
-        values = self.level + self.coefficients @ self._powers(z * self.radius / radii)
-        if not self.stand_in.share:
-            values[0] -= (radii**2 - self.radius**2) / 2
-        return np.asarray(values)
+        """Level beyond the design."""
+        inside = z / np.maximum(np.linalg.norm(z, axis=0) / self.radius, 1)
+        return np.asarray(self.level + self.coefficients @ self._powers(inside))
 
     def _powers(self, z: Floats) -> Floats:
         found, half = {(): np.ones(z.shape[1])} | dict[tuple[int, ...], Floats](), z / 2

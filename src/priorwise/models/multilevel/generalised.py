@@ -202,5 +202,5 @@ class GeneralisedIntegrand(Integrand):
     def draw_effects(self, values: Floats, coefficients: Floats, rng: np.random.Generator) -> list[Floats]:
         return self.data.effects(*self._arguments(values), self.scheme, rng)
 
-    def decays(self) -> list[int]:
-        return self.data.decays
+    def decays(self) -> Sequence[float]:
+        return separation.posterior_decays(self.spec, self.data.rows, self.priors)

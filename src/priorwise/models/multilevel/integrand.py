@@ -12,8 +12,8 @@ from priorwise.integrate.emulator import StandIn, emulated_sample
 from priorwise.integrate.marginals import Marginals, Pair
 from priorwise.integrate.modes import FLOOR, Mode, climb
 from priorwise.integrate.sampler import Sample, importance_sample
+from priorwise.models import stacks
 from priorwise.models.coordinates import Coordinates
-from priorwise.models.multilevel import stacks
 from priorwise.models.multilevel.specification import Specification
 from priorwise.models.parameters import Priors
 from priorwise.priors import Prior
@@ -105,7 +105,7 @@ class Integrand(ABC):
         """Each grouping's effects (width, levels, N)."""
 
     @abstractmethod
-    def decays(self) -> list[int]:
+    def decays(self) -> Sequence[float]:
         """For each SD, the power of it by which the likelihood falls as it grows."""
 
     def integrate(self, variances: Sequence[Prior], tolerance: float) -> Sample:

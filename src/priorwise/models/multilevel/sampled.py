@@ -46,7 +46,7 @@ def posteriors(
 
 class _Quantities:
     def __init__(
-        self, integrand: Integrand, cloud: Sample, variances: Sequence[Prior], decays: Sequence[int]
+        self, integrand: Integrand, cloud: Sample, variances: Sequence[Prior], decays: Sequence[float]
     ) -> None:
         self.integrand, self.spec, self.cloud = integrand, integrand.spec, cloud
         self.variances, self.decays = variances, decays

@@ -11,6 +11,7 @@ from priorwise.integrate.marginals import Pair
 from priorwise.models.multilevel.densities import Rows
 from priorwise.models.multilevel.specification import Specification
 from priorwise.priors import Prior
+from priorwise.priors.continuous import Continuous
 
 # Directions in the space of the coefficients, each by the coefficient that it moves by 1 or -1.
 Directions = dict[int, Floats]
@@ -27,6 +28,28 @@ def decays(spec: Specification, rows: Rows) -> list[int]:
                 for side in (1, -1)
             )
             found.append(int(np.count_nonzero(above * below)))
+    return found
+
+
+def posterior_decays(spec: Specification, rows: Rows, priors: Sequence[Prior]) -> list[float]:
+    """The `decays`, but no more than the tail of a coefficient that can grow with an intercept's SD.
+
+    One can if its predictor puts every group's successes on the same side of its failures.
+    """
+    found: list[float] = [*decays(spec, rows)]
+    for grouping in spec.groupings if rows.is_binary else ():
+        if (grouping.values[:, 0] != 1).any():
+            continue
+        k, places = spec.sds.index(grouping.sds[0]), (grouping.codes[rows.rows], (rows.signs < 0) * 1)
+        for column, prior in zip(spec.x[rows.rows].T, priors, strict=True):
+            powers = prior.law.powers if isinstance(prior, Continuous) else ()
+            for way, power in zip((-1, 1), powers, strict=False):
+                if power < found[k]:
+                    # Each group's highest failure, and minus its lowest success.
+                    np.maximum.at(
+                        ends := np.full((grouping.size, 2), -np.inf), places, way * rows.signs * column
+                    )
+                    found[k] = power if (ends.sum(axis=1) < 0).all() else found[k]
     return found
 
 

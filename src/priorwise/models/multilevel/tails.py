@@ -18,7 +18,7 @@ class LongTailed(Line):
     """`power` times a log SD, whose moments take the tail from the likelihood and the prior along it."""
 
     def __init__(
-        self, integrand: Integrand, cloud: Sample, j: int, prior: Prior, decay: int, power: float
+        self, integrand: Integrand, cloud: Sample, j: int, prior: Prior, decay: float, power: float
     ) -> None:
         row = len(integrand.priors) + j
         self.line, own = cloud.line(power * cloud.kept[row]), cloud.kept[row]

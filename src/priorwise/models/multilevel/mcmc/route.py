@@ -151,11 +151,11 @@ def _moments(layout: Layout) -> tuple[dict[str, float], dict[str, float]]:
     orders: dict[str, float] = {}
     means: dict[str, float] = {}
     if spec.outcome.dispersion == "sigma":
-        decays = spec.groups_reached
+        decays: Sequence[float] = spec.groups_reached
         orders["sigma"] = finite_order(priors["sigma"], len(spec.x))
     else:
         rows, own = rows_of(spec.outcome, spec.whole_design()), [priors[name] for name in spec.coefficients]
-        decays = separation.decays(spec, rows)
+        decays = separation.posterior_decays(spec, rows, own)
         found = separation.moments(spec.x[rows.rows] * rows.signs[:, None], rows, own, layout.to_coefficients)
         orders, means = (dict(zip(spec.coefficients, each.tolist(), strict=True)) for each in found)
     if spec.outcome.dispersion == "shape":
