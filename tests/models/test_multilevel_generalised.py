@@ -227,3 +227,11 @@ def test_under_complete_separation_an_sd_can_grow_with_a_heavy_tailed_coefficien
     assert row["mean"] < row["sd"] == np.inf
     light = model.fit({"x": pw.Normal(mean=0, sd=2.5), "sd": pw.HalfCauchy(scale=1)})
     assert np.isfinite(light.summary().loc["sd(g)", "sd"])
+
+
+def test_rules_are_not_tried_where_a_heavy_tail_leaves_the_posterior():
+    rng, g = np.random.default_rng(7), np.arange(120) // 12
+    data = pd.DataFrame({"y": rng.poisson(0.8, 120), "x": rng.normal(size=120), "g": g})
+    model = pw.multilevel("y ~ x + (1 | g)", data, "poisson")
+    fit = model.fit({"x": pw.Cauchy(loc=0, scale=0.05)})
+    assert abs(fit.quantile("x", 0.5)) < abs(model.estimate().values["x"])

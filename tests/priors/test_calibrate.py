@@ -209,7 +209,7 @@ def test_impossible_targets_for_a_truncated_family_are_refused_after_few_trials(
 
 
 def test_a_search_survives_trials_that_lie_far_outside_the_bounds():
-    with pytest.raises(pw.PriorError, match="too far outside its bounds"):
-        pw.InvGamma(shape=3, scale=1e5, upper=1).mean()
+    with pytest.raises(pw.PriorError, match="no mass between its bounds"):
+        pw.InvGamma(shape=3, scale=1e5, upper=1)
     found = pw.calibrate("inv_gamma", on="sd", upper=0.018742, mean=0.015886, tail=(0.018496, 0.05))
     assert (found.mean(), found.sf(0.018496)) == pytest.approx((0.015886, 0.05), rel=1e-5)

@@ -194,7 +194,7 @@ class Family(Continuous):
                 "values. Give a lower bound that is less than the upper."
             )
         with np.errstate(all="ignore"):
-            if isinstance(self.law, Truncated) and not self.law.log_mass > -1e6:
+            if isinstance(self.law, Truncated) and not self.law.has_quantiles:
                 raise PriorError(f"{self} has no mass between its bounds. Widen them, or move the prior.")
 
 

@@ -84,6 +84,14 @@ class Truncated(Law):
     def log_mass(self) -> float:
         return float(self._between(np.asarray(self.lower), np.asarray(self.upper)))
 
+    @property
+    def has_quantiles(self) -> bool:
+        """Most laws' quantiles fail where the probabilities underflow."""
+        if not -1e6 < self.log_mass < -600:
+            return self.log_mass > -1e6
+        logs = np.log([1e-6, 0.5, 1 - 1e-6])
+        return bool(np.allclose(self.logtails(self.quantile(logs, logs[::-1]))[0], logs, atol=0.01))
+
     def logpdf(self, z: Floats) -> Floats:
         return np.where((z < self.lower) | (z > self.upper), -INF, self.law.logpdf(z) - self.log_mass)
 

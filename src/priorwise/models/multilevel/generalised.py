@@ -164,6 +164,10 @@ class GeneralisedIntegrand(Integrand):
         """The mode and some points about it, on which to try a rule before it is used."""
         z = np.random.default_rng(0).standard_normal((self._checks // 3, len(mode.point))) * 1.2
         points = mode.point + np.concatenate([0 * z[:1], z, -z]) @ mode.root.T
+        # In a heavy-tailed prior's coordinates, a step of a few SDs can reach values that the data rule out.
+        with np.errstate(all="ignore"):
+            falls = mode.height - self._height(coordinates, points[1:])
+        points = points[np.append(True, falls < 20 + 2 * len(mode.point))]
         return coordinates.at(points)[0], np.full(len(points), 1 / len(points))
 
     def _strata(self, cloud: Sample) -> Pair:
