@@ -10,7 +10,6 @@ import numpy as np
 from scipy import special
 
 from priorwise.arrays import Floats
-from priorwise.errors import PriorError
 from priorwise.priors.kernels import INF, Law, from_smaller, log_complement
 
 T = TypeVar("T")
@@ -168,8 +167,6 @@ def integrate(law: Law, integrand: Callable[[Floats, Floats], Floats]) -> float:
     scores = np.array([-37, -25, -15, -10, -7, -5, -3, -1.5, 0, 1.5, 3, 5, 7, 10, 15, 25, 37])
     inner = law.quantile(special.log_ndtr(scores), special.log_ndtr(-scores))
     edges = np.unique([*law.bounds, *inner[np.abs(inner) < 1e150]])
-    if np.isfinite(edges).sum() < 2:
-        raise PriorError("The prior lies too far outside its bounds for its moments. Widen them, or move it.")
     # Each unbounded piece is measured in units of its neighbour's width.
     origin, unit, start, stop = (
         edges[:-1].copy(),
