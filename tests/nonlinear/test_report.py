@@ -27,6 +27,10 @@ def test_a_study_of_two_outcomes_is_reported_and_redrawn(tmp_path):
     assert all(
         text in page for text in ("Residual error", "SD (mmHg)", "$PRIOR NWPRI", "lognormal(log(f_drug)")
     )
+    assert " observations from 10 subjects." in page
+    assert "levels of" not in page
+    assert " groups<" not in page
+    assert next(iter(results["robustness"]["maps"])) in results["benchmarks"]
     saved = json.loads((tmp_path / "out" / "results.json").read_text(encoding="utf-8"))
     assert [record["outcome"] for record in saved["residual_error"]] == ["drug", "<b>$effect$"]
     (amount,) = saved["residual_error"][0]["population"]

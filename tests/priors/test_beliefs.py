@@ -141,3 +141,10 @@ def test_a_belief_needs_a_prior_for_an_sd():
         pw.calibrate("gamma", pw.Belief(cv=0.3), shape=2)
     with pytest.raises(pw.CalibrationError, match="Add lower=0"):
         pw.calibrate("normal", pw.Belief(cv=0.3), mean=0, on="sd")
+
+
+def test_a_belief_names_its_keywords():
+    with pytest.raises(pw.PriorError, match=r"Say what 0\.3 is.*shift, probability, ratio, change, icc, cv"):
+        pw.Belief(0.3)
+    with pytest.raises(pw.PriorError, match=r"no setting 'shfit'.*shift"):
+        pw.Belief(shfit=0.3)

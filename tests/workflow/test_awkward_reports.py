@@ -92,7 +92,7 @@ def test_long_names_and_many_intervals_can_wrap_in_html():
     prior = Table("Priors", ["Prior"], [["half_normal(scale=0.5799)"]])
     assert "<td>half_normal(scale=0.5799)</td>" in html.page(Document("", "", [prior]), None)
     assert f'<td class="number">{cell}</td>' in page(2)
-    assert "<span>10.25</span> <span>[9.75, 11.50]</span>" in page(6)
+    assert (page(2).count("<table>"), page(6).count("<table>")) == (1, 2)
 
 
 def test_long_headers_wrap_in_a_terminal():

@@ -8,7 +8,7 @@ from typing import Any
 
 from priorwise.errors import CalibrationError, choices
 from priorwise.priors import links
-from priorwise.priors.base import Prior, as_float
+from priorwise.priors.base import ArgumentError, Prior, as_float
 from priorwise.priors.implications import SPREADS, GroupEffect, normal_multiplier
 from priorwise.priors.targets import Quantile, Target, as_pair, as_probability
 
@@ -26,8 +26,27 @@ READINGS = ("conditional", "marginal")
 MAX_CV = 10
 
 
+class _Named(type):
+    """Makes `Belief` name its keywords when it is called without them, or with others."""
+
+    def __call__(cls, *args: Any, **keywords: Any) -> Any:
+        if args:
+            raise ArgumentError(
+                f"Say what {args[0]!r} is, by one of the keywords {', '.join(KINDS)}, as in "
+                "Belief(shift=0.3, of='group')."
+            )
+        for name in keywords:
+            if name not in Belief.__dataclass_fields__:
+                raise ArgumentError(_no_setting(name))
+        return super().__call__(**keywords)
+
+
+def _no_setting(name: str) -> str:
+    return f"A belief has no setting {name!r}. {choices(name, Belief.__dataclass_fields__)}"
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Belief:
+class Belief(metaclass=_Named):
     """How much groups could plausibly differ. Give it to `calibrate`.
 
     State one of: `shift` on the linear predictor; `probability=(baseline, other)`; a rate, odds or hazard
@@ -263,8 +282,7 @@ def as_beliefs(given: Any) -> list[Belief]:
     for each in given if isinstance(given, Sequence) and not isinstance(given, str) else [given]:
         if isinstance(each, Mapping):
             if unknown := [name for name in each if name not in Belief.__dataclass_fields__]:
-                hint = choices(unknown[0], Belief.__dataclass_fields__)
-                raise CalibrationError(f"A belief has no setting {unknown[0]!r}. {hint}")
+                raise CalibrationError(_no_setting(unknown[0]))
             each = Belief(**each)
         if not isinstance(each, Belief):
             raise CalibrationError(f"{each!r} is not a Belief. Name a plain target, as in median={each!r}.")

@@ -96,12 +96,15 @@ def robustness(view: View) -> str:
         what = "the other parameters' priors" if _is_kept(view, name) else "the prior"
         if shift <= LARGE < _change(view, name, every):
             what = "which of the main priors is used, but others move it further"
-        sentences.append(f"The {view.label(name)} {word} on {what}: its median runs {', and '.join(spans)}.")
+        evidence = f"its median runs {', and '.join(spans)}."
+        # The evidence that decided the verdict comes first.
         if _widening(name, conditions) > max(SMALL, _shift(view, name, conditions)):
             low, high = (_span(view, name, conditions, key) for key in ("q2.5", "q97.5"))
-            sentences.append(
-                f"Over the conditions, its interval's lower end runs from {low}, and its upper from {high}."
+            evidence = (
+                f"over the conditions, its interval's lower end runs from {low}, and its upper from {high}. "
+                + capital(evidence)
             )
+        sentences.append(f"The {view.label(name)} {word} on {what}: {evidence}")
     if steady:
         sentences.append(f"{capital(_the(view, steady))} hardly depend on the priors that were tried.")
     return " ".join([*sentences, *_tipping_points(view), *_against_data(view)])
@@ -245,9 +248,8 @@ def _against_data(view: View) -> list[str]:
     sentences = []
     for name, check in view.checks.items():
         subject = f"the primary prior for the {view.label(name)}"
-        amount = (
-            f"worth about {worth(check['worth'])} {check['unit']}, against {check['in_data']:,} in the data"
-        )
+        unit = view.unit(check["unit"])
+        amount = f"worth about {worth(check['worth'])} {unit}, against {check['in_data']:,} in the data"
         if (p := check["conflict_p"]) < CONFLICT:
             side = "less" if check["data_estimate"] < check["prior_median"] else "more"
             sentences.append(

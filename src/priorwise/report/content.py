@@ -53,7 +53,8 @@ def _conclusion(view: View) -> Iterator[Block]:
 
 
 def _variances(view: View) -> Iterator[Block]:
-    note = INTERVALS + " Any ML interval is a profile-likelihood interval." * bool(view["estimate"])
+    is_profiled = bool(view["estimate"] and view["estimate"]["intervals"])
+    note = INTERVALS + " Any ML interval is a profile-likelihood interval." * is_profiled
     yield Picture("intervals", "The variance components under each prior", note)
     yield tables.posterior(view)
 
@@ -66,12 +67,14 @@ def priors_section(view: View) -> Iterator[Block]:
     yield tables.sd_priors(view)
     if "gamma" in view["conditions"] and view["benchmarks"] and view["settings"]["shape"] > 2:
         has_groups = any(view["parameters"][name]["kind"] == "sd" for name in view["benchmarks"])
+        claim = f"{view.unit('groups')} differ" if has_groups else "an error component is needed"
         yield Paragraph(
             "The gamma and inverse-gamma priors share their median with the half-t and half-Cauchy, but they "
             "all but rule out an SD near zero. An interval that excludes zero under them is therefore no "
-            f"evidence that {'groups differ' if has_groups else 'an error component is needed'}."
+            f"evidence that {claim}."
         )
-    yield Picture("priors", "Prior densities of the SDs")
+    note = "A single curve is a prior that all conditions share." if view.shared_scales else ""
+    yield Picture("priors", "Prior densities of the SDs", note)
 
 
 def _predictive(view: View) -> Iterator[Block]:

@@ -20,7 +20,10 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Table:
-    """The first `text_columns` columns hold words and the rest numbers. Rows in `strong` stand out."""
+    """The first `text_columns` columns hold words and the rest numbers. Rows in `strong` stand out.
+
+    If `is_grouped`, the first column names runs of rows, and is blank after each run's first.
+    """
 
     title: str
     header: Sequence[str]
@@ -28,22 +31,7 @@ class Table:
     note: str = ""
     text_columns: int = 1
     strong: Sequence[int] = ()
-
-    def is_crowded(self) -> bool:
-        """Whether the numbers, each on one line, would leave too little of a page for the words."""
-        columns = list(zip(*self.rows, strict=True))[self.text_columns :]
-        return sum(2 + max(map(len, cells)) for cells in columns) > 95
-
-    def shares(self) -> list[float]:
-        """Each column's share of the page's width. Headers and long text can wrap, and numbers should not."""
-        needs = [
-            4 + max([*map(len, cells), *(len(word) + 1 for word in head.split()), 0])
-            for head, *cells in zip(self.header, *self.rows, strict=True)
-        ]
-        # About 120 characters fit across a page, and the widest column of text gives way first.
-        while sum(needs) > 120 and max(needs[: self.text_columns], default=0) > 16:
-            needs[needs.index(max(needs[: self.text_columns]))] -= 1
-        return [need / sum(needs) for need in needs]
+    is_grouped: bool = False
 
 
 @dataclass(frozen=True)

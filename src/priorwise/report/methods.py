@@ -1,5 +1,8 @@
 """The methods paragraph. It gives the user's reasons where there are any, and never makes one up."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from priorwise.report import meta
 from priorwise.report.chains import sampling
 from priorwise.report.uncertain import pooling_methods
@@ -34,9 +37,15 @@ def sample(rows: int, groups: dict[str, int], noun: str = "row") -> str:
 
 
 def analysed(view: View) -> str:
-    # A PK data set also has rows for doses, which are not counted.
-    noun = "estimate" if meta.part(view) else "observation" if view.record.get("residual_error") else "row"
-    return sample(view["model"]["rows"], view["model"]["groups"], noun)
+    return _sample(view, view["model"])
+
+
+def _sample(view: View, facts: Mapping[str, Any]) -> str:
+    if view.has_subjects:
+        # A PK data set also has rows for doses, which are not counted.
+        subjects = "".join(f" from {counted(size, 'subject')}" for size in facts["groups"].values())
+        return counted(facts["rows"], "observation") + subjects
+    return sample(facts["rows"], facts["groups"], "estimate" if meta.part(view) else "row")
 
 
 def formula(view: View, template: str) -> str:
@@ -56,8 +65,8 @@ def source(view: View) -> str:
             tie = ""
         elif reference["kind"] == "split":
             tie = (
-                "It was split off from the same data set by group, so it shares no rows with the analysed "
-                "data but is not an external source."
+                f"It was split off from the same data set by {'subject' if view.has_subjects else 'group'}, "
+                "so it shares no rows with the analysed data but is not an external source."
             )
         elif reference["shared_rows"] is None:
             tie = "Its rows are too alike to check whether any are among those analysed."
@@ -70,20 +79,20 @@ def source(view: View) -> str:
             tie = "No rows were found in both it and the analysed data."
         sentences += [
             f"Benchmarks were estimated by fitting the same model by {how} to a reference sample of "
-            f"{sample(reference['rows'], reference['groups'])}{named}.",
+            f"{_sample(view, reference)}{named}.",
             tie,
         ]
+    alike: dict[tuple[str, bool | None], list[str]] = {}
     for name, benchmark in view["benchmarks"].items():
         if benchmark["origin"] == "typed":
-            origin = (
-                f"was taken from {benchmark['source']}"
-                if benchmark["source"]
-                else "was given without a source"
-            )
-            adjusted = {True: " and is adjusted for covariates", False: " and is not adjusted for covariates"}
-            sentences.append(
-                f"The benchmark for the {view.label(name)} {origin}{adjusted.get(benchmark['adjusted'], '')}."
-            )
+            key = benchmark["source"], benchmark["adjusted"]
+            alike.setdefault(key, []).append(f"the {view.label(name)}")
+    for (cited, adjusted), names in alike.items():
+        noun, was, is_ = ("benchmark", "was", "is") if len(names) == 1 else ("benchmarks", "were", "are")
+        origin = f"taken from {cited}" if cited else "given without a source"
+        if adjusted is not None:
+            origin += f" and {is_} {'' if adjusted else 'not '}adjusted for covariates"
+        sentences.append(f"The {noun} for {listed(names)} {was} {origin}.")
     return " ".join(filter(None, [*sentences, pooling_methods(view)]))
 
 
@@ -161,8 +170,18 @@ def _other_priors(view: View) -> str:
         else "In the primary condition"
     )
     priors = view.primary["priors"]
-    shown = [f"{short(priors[name]['text'])} for {name}" for name in others[:8]]
-    shown += [f"those tabulated for {len(others) - 8} more"] if len(others) > 8 else []
+    # Only coefficients have a table of their priors.
+    tabulated = [name for name in view.coefficients if name in others[8:]]
+    alike: dict[str, list[str]] = {}
+    for name in others:
+        if name not in tabulated:
+            alike.setdefault(short(priors[name]["text"]), []).append(name)
+    shown = []
+    for text, names in alike.items():
+        are_correlations = len(names) > 1 and names == view.of_kind("cor")
+        each = "each of " * (len(names) > 1) + listed(names)
+        shown.append(f"{text} for {'the correlations' if are_correlations else each}")
+    shown += [f"those tabulated for {len(tabulated)} more"] if tabulated else []
     centred = any(priors[name]["on"] == "centred" for name in others)
     return f"{scope} the other priors were {listed(shown)}" + (
         "; the intercept's prior applies at the predictors' means." if centred else "."

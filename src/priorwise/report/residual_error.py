@@ -45,8 +45,9 @@ def section(view: View) -> Iterator[Block]:
         "residuals",
         "Goodness of fit",
         "IWRES is the residual from the individual prediction, in SDs of the error. Lines and bands are "
-        "medians and 80% ranges in bins of equal size, and dashed lines are identity or a standard normal's. "
-        "Censored observations are left out. A trend or a funnel calls for another model, not another prior. "
+        "medians and 80% ranges in bins of equal size, and dashed lines are what a correct model would give. "
+        "Any censored observations are left out. "
+        "A trend or a funnel calls for another model, not another prior. "
         "With few samples a subject, residuals shrink towards zero."
         + (f" Their shrinkage, 1 − SD(IWRES), is {listed(shrinkage)}." if shrinkage else ""),
     )

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
 
 from priorwise.report.chains import is_sampled
 from priorwise.report.conclusion import CONFLICT, p_value, worth
@@ -20,7 +19,7 @@ def families(view: View) -> Iterator[Block]:
         return
     yield Heading("Robustness over whole families")
     if view.maps:
-        yield from (Paragraph(_extent(view, name, one)) for name, one in view.maps.items())
+        yield Paragraph(_extent(view))
         yield Picture(
             "families",
             "The posterior median over family, strength and benchmark",
@@ -45,22 +44,33 @@ def families(view: View) -> Iterator[Block]:
     yield _power_scaling(view)
 
 
-def _extent(view: View, name: str, one: Mapping[str, Any]) -> str:
-    cells = one["cells"]
-    names = list(dict.fromkeys(LABELS[cell["family"]] for cell in cells))
-    text = (
-        f"The prior for the {view.label(name)} was replaced in turn by {len(cells)} {listed(names)} priors, "
-        f"with medians from {significant(cells[0]['benchmark'])} to {significant(cells[-1]['benchmark'])} "
-        f"and strengths from {cells[0]['strength']:g} to {cells[-1]['strength']:g}. The other priors stayed "
-        "as in the primary condition."
-    )
-    if reweighted := sum(cell.get("method") == "reweighting" for cell in cells):
-        text += f" For {reweighted} of them, the posterior was found by reweighting draws from other fits."
-    if missing := sum(cell["posterior"] is None for cell in cells):
-        text += (
-            f" Left out because the posterior could not be computed accurately: {counted(missing, 'prior')}."
+def _extent(view: View) -> str:
+    sentences = []
+    for name, one in view.maps.items():
+        cells = one["cells"]
+        names = list(dict.fromkeys(LABELS[cell["family"]] for cell in cells))
+        opening = "That for the {} was replaced" if sentences else "The prior for the {} was replaced in turn"
+        sentences.append(
+            f"{opening.format(view.label(name))} by {len(cells)} {listed(names)} priors, with medians from "
+            f"{significant(cells[0]['benchmark'])} to {significant(cells[-1]['benchmark'])}."
         )
-    return text
+    cells = [cell for one in view.maps.values() for cell in one["cells"]]
+    sentences.append(
+        f"Strengths ran from {cells[0]['strength']:g} to {cells[-1]['strength']:g}, and the other priors "
+        "stayed as in the primary condition."
+    )
+    if unmapped := [f"the {view.label(name)}" for name in view.of_kind("sd") if name not in view.maps]:
+        sentences.append(f"No such map was made for {listed(unmapped, 'or')}.")
+    if reweighted := sum(cell.get("method") == "reweighting" for cell in cells):
+        sentences.append(
+            f"For {reweighted} of the {len(cells)} priors, the posterior was found by reweighting draws from "
+            "other fits."
+        )
+    if missing := sum(cell["posterior"] is None for cell in cells):
+        sentences.append(
+            f"Left out because the posterior could not be computed accurately: {counted(missing, 'prior')}."
+        )
+    return " ".join(sentences)
 
 
 def _tipping_points(view: View) -> Table:
@@ -94,8 +104,8 @@ def _checks(view: View) -> Table:
             significant(check["prior_median"]),
             significant(check["data_estimate"]),
             p_value(check["conflict_p"]),
-            f"{worth(check['worth'])} {check['unit']}",
-            f"{check['in_data']:,} {check['unit']}",
+            f"{worth(check['worth'])} {view.unit(check['unit'])}",
+            f"{check['in_data']:,} {view.unit(check['unit'])}",
         ]
         for name, check in view.checks.items()
     ]
@@ -112,7 +122,11 @@ def _checks(view: View) -> Table:
 
 def _power_scaling(view: View) -> Table:
     def figure(row: Mapping[str, float], key: str) -> str:
-        return "–" if math.isnan(value := float(row[key])) else f"{value:.2f}"
+        value = float(row[key])
+        # A figure under the threshold must not round up to it.
+        if THRESHOLD - 0.005 <= value < THRESHOLD:
+            return f"{min(value, THRESHOLD - 0.001):.3f}"
+        return "–" if math.isnan(value) else f"{value:.2f}"
 
     found = {
         name: row for name, row in view["robustness"]["power_scaling"].items() if name in view["parameters"]

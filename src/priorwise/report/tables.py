@@ -44,7 +44,7 @@ def sd_priors(view: View) -> Table:
         for i, (key, condition) in enumerate(known.items()):
             prior = condition["priors"][name]
             sd, solved = prior["on_sd"], prior.get("calibration", {}).get("solved", {})
-            strong += [len(rows)] if key == view["primary"] else []
+            strong += [len(rows)] if key == view["primary"] and len(known) > 1 else []
             rows.append(
                 [
                     "" if i else view.title(name),
@@ -60,12 +60,14 @@ def sd_priors(view: View) -> Table:
     note = (
         "Each prior is on the SD unless it names another scale, and so are all modes, medians and intervals."
     )
+    note += " The primary condition is in bold." * bool(strong)
     if any(row[3] != "–" for row in rows):
         note += " Parameters that were not solved for were fixed."
     else:
         for row in (header, *rows):
             del row[3]
-    return Table("The priors for the variance components", header, rows, note, len(header) - 3, strong)
+    title = "The priors for the variance components"
+    return Table(title, header, rows, note, len(header) - 3, strong, is_grouped=True)
 
 
 def _simulated(value: float, unit: float) -> str:

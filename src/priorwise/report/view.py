@@ -31,6 +31,19 @@ class View:
         return str(self["model"].get("link", "identity"))
 
     @property
+    def has_subjects(self) -> bool:
+        """Whether the model is a nonlinear one, whose groups are subjects and whose rows are observations."""
+        return bool(self.record.get("residual_error"))
+
+    def unit(self, plural: str) -> str:
+        """The field's word for "groups" or "rows"."""
+        return (
+            {"groups": "subjects", "rows": "observations"}.get(plural, plural)
+            if self.has_subjects
+            else plural
+        )
+
+    @property
     def labels(self) -> dict[str, str]:
         return {name: condition["label"] for name, condition in self["conditions"].items()}
 
@@ -98,6 +111,7 @@ class View:
             "shape",
             "intercept",
         )
+        is_phrase |= self.has_subjects and self.label(name) != name
         return capital(self.label(name)) if is_phrase else "ICC" if name == "icc" else self.label(name)
 
     def number(self, name: str, value: float) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from jinja2 import Environment, PackageLoader
 
 from priorwise.report.document import Document, Explorer
+from priorwise.report.formats.columns import panels
 
 
 def page(document: Document, svg: Callable[[str], bytes]) -> str:
@@ -18,7 +19,7 @@ def page(document: Document, svg: Callable[[str], bytes]) -> str:
         loader=PackageLoader("priorwise.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    templates.globals.update(classes=_classes, pieces=re.compile(r" (?=\[)").split)
+    templates.globals.update(classes=_classes, panels=panels)
     explorers = any(isinstance(block, Explorer) for block in document.blocks)
     return templates.get_template("report.html").render(
         document=document, explorers=explorers, image=image, kind=lambda block: type(block).__name__

@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from priorwise.report.document import Code, Document, Heading, Paragraph, Picture, Table
+from priorwise.report.formats.columns import Layout, fitted, panels
 
 PREAMBLE = r"""\documentclass[11pt]{article}
 \usepackage{iftex}
@@ -33,7 +34,7 @@ _SYMBOLS = {
     "λ": r"\lambda",
 }
 _SYMBOLS |= {unicodedata.lookup(f"GREEK SMALL LETTER {name}"): f"\\{name}" for name in _GREEK.split()}
-_NAMED = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
+_NAMED = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater"}
 _NAMED |= {'"': "quotedbl", "`": "asciigrave"}
 _ESCAPES = {
     **{sign: f"\\{sign}" for sign in "&%$#{}"},
@@ -44,6 +45,7 @@ _ESCAPES = {
     "-": "-{}",
     # Long parameter names may break here.
     ":": r":\allowbreak{}",
+    "|": r"\textbar\allowbreak{}",
     "_": r"\_\allowbreak{}",
 }
 _PROSE = str.maketrans(_ESCAPES | {"~": r"\ensuremath{\sim}"})
@@ -77,7 +79,7 @@ def to_latex(document: Document) -> str:
                     f"keepaspectratio]{{figures/{name}.pdf}}\n\n{_note(note)}\\medskip\n\\end{{minipage}}"
                 )
             case Table():
-                parts.append(_table(block))
+                parts += [_table(fitted(panel), k > 0) for k, panel in enumerate(panels(block))]
     return "\n\n".join([*parts, "\\end{document}\n"])
 
 
@@ -89,25 +91,34 @@ def _note(text: str) -> str:
     return f"{{\\footnotesize\\emph{{Note.}} {escape(text)}\\par}}" if text else ""
 
 
-def _table(table: Table) -> str:
+def _table(layout: Layout, is_continued: bool) -> str:
+    table = layout.table
+
     def line(cells: Sequence[str], strong: bool = False, end: str = r" \\") -> str:
-        return " & ".join(f"\\textbf{{{escape(cell)}}}" if strong else escape(cell) for cell in cells) + end
+        texts = [r"\linebreak{}".join(map(escape, cell.split("\n"))) for cell in cells]
+        return " & ".join(f"\\textbf{{{text}}}" if strong else text for text in texts) + end
 
     columns = "".join(
         f">{{\\{'raggedright' if j < table.text_columns else 'raggedleft'}\\arraybackslash}}"
         f"p{{\\dimexpr {share * 0.998:.4f}\\linewidth-2\\tabcolsep}}"
-        for j, share in enumerate(table.shares())
+        for j, share in enumerate(layout.shares)
     )
     head = f"\\toprule\n{line(table.header)}\n\\midrule"
     # A short table stays on one page.
-    end = r" \\*" if len(table.rows) <= 25 else r" \\"
+    end = r" \\*" if layout.is_short else r" \\"
     rows = [line(row, i in table.strong, end) for i, row in enumerate(table.rows)]
     across = f"\\multicolumn{{{len(table.header)}}}" + r"{p{\dimexpr\linewidth-2\tabcolsep}}"
+    for i, text in layout.headings.items():
+        rows[i] = r"\addlinespace[3pt]" * (i > 0) + f"{across}{{\\emph{{{escape(text)}}}}} \\\\*\n{rows[i]}"
     note = f"{across}{{\\emph{{Note.}} {escape(table.note)}}}"
+    caption = f"\\caption{{{escape(table.title)}}}"
+    if is_continued:
+        caption = r"\caption*{\upshape\bfseries Table \thetable{} (continued)}"
     return "\n".join(
         [
-            f"\\medskip{{\\footnotesize\n\\begin{{longtable}}{{{columns}}}",
-            f"\\caption{{{escape(table.title)}}} \\\\",
+            (r"\addtocounter{table}{-1}" if is_continued else r"\medskip")
+            + f"{{\\footnotesize\n\\begin{{longtable}}{{{columns}}}",
+            caption + r" \\",
             f"{head}\n\\endfirsthead\n{head}\n\\endhead",
             # Only a foot that every page has gets room kept for it; a last foot can land on a page alone.
             "\\bottomrule" + (f"\\addlinespace[3pt]\n{note}" if table.note else "") + "\n\\endfoot",

@@ -4,6 +4,7 @@ from priorwise.report import tables
 from priorwise.report.conclusion import finding, robustness
 from priorwise.report.content import cautions, leads, subtitle
 from priorwise.report.document import Table
+from priorwise.report.formats.columns import panels
 from priorwise.report.registration import plan
 from priorwise.report.view import View
 from priorwise.workflow.terminal import paragraphs, table
@@ -11,7 +12,8 @@ from priorwise.workflow.terminal import paragraphs, table
 
 def to_text(view: View) -> str:
     said = [*leads(view), finding(view), robustness(view), *(f"Note: {note}" for note in cautions(view))]
-    return "\n\n".join([paragraphs([subtitle(view)]), aligned(tables.posterior(view)), paragraphs(said)])
+    found = map(aligned, panels(tables.posterior(view)))
+    return "\n\n".join([paragraphs([subtitle(view)]), *found, paragraphs(said)])
 
 
 def plan_text(view: View) -> str:

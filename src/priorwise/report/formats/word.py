@@ -12,6 +12,7 @@ from docx.oxml.ns import qn
 from docx.shared import Cm, Pt, RGBColor
 
 from priorwise.report.document import Code, Document, Heading, Paragraph, Picture, Table
+from priorwise.report.formats.columns import Layout, fitted, panels
 
 # The text's width, and the height that leaves a page room for a figure's caption and note.
 WIDTH_CM, HEIGHT_CM = 16.4, 21.5
@@ -34,7 +35,10 @@ def to_word(document: Document, png: Callable[[str], bytes]) -> bytes:
                 caption.add_run(f"{'Table' if isinstance(block, Table) else 'Figure'} {number}\n").bold = True
                 caption.add_run(_legal(block.title)).italic = True
                 if isinstance(block, Table):
-                    _table(word, block)
+                    for k, panel in enumerate(panels(block)):
+                        if k:
+                            _continued(word, number)
+                        _table(word, fitted(panel))
                 else:
                     holder = word.add_paragraph()
                     holder.paragraph_format.keep_with_next = bool(block.note)
@@ -87,8 +91,13 @@ def _blank(title: str) -> Any:
     return word
 
 
-def _table(word: Any, table: Table) -> None:
-    rows, widths = [table.header, *table.rows], [Cm(WIDTH_CM * share) for share in table.shares()]
+def _continued(word: Any, number: int) -> None:
+    word.add_paragraph(style="Caption").add_run(f"Table {number} (continued)").bold = True
+
+
+def _table(word: Any, layout: Layout) -> None:
+    table, widths = layout.table, [Cm(WIDTH_CM * share) for share in layout.shares]
+    rows = [table.header, *table.rows]
     grid, style = word.add_table(len(rows), len(widths)), word.styles["Cell"].style_id
     grid.autofit = False
     for column, width in zip(grid.columns, widths, strict=True):
@@ -98,7 +107,7 @@ def _table(word: Any, table: Table) -> None:
         for j, (cell, text) in enumerate(zip(row.cells, texts, strict=True)):
             cell.width, paragraph = widths[j], cell.paragraphs[0]
             paragraph._p.style = style
-            paragraph.paragraph_format.keep_with_next = len(rows) <= 26
+            paragraph.paragraph_format.keep_with_next = layout.is_short or i in (0, len(rows) - 1)
             paragraph.alignment = (
                 WD_ALIGN_PARAGRAPH.LEFT if j < table.text_columns else WD_ALIGN_PARAGRAPH.RIGHT
             )
@@ -108,6 +117,15 @@ def _table(word: Any, table: Table) -> None:
                 for side in ("bottom",) if i else ("top", "bottom"):
                     borders.append(OxmlElement(f"w:{side}", {qn("w:val"): "single", qn("w:sz"): "6"}))
                 cell._tc.get_or_add_tcPr().append(borders)
+    body = list(grid.rows)[1:]
+    for i, text in layout.headings.items():
+        row = grid.add_row()
+        paragraph = row.cells[0].merge(row.cells[-1]).paragraphs[0]
+        paragraph._p.style, paragraph.paragraph_format.keep_with_next = style, True
+        paragraph.add_run(_legal(text)).italic = True
+        body[i]._tr.addprevious(row._tr)
+    for row in grid.rows:
+        row._tr.get_or_add_trPr().append(OxmlElement("w:cantSplit"))
 
 
 def _legal(text: str) -> str:

@@ -8,7 +8,16 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from priorwise.report.plots.style import FAINT, INK, MUTED, axis_label, legend, line_style, new_figure
+from priorwise.report.plots.style import (
+    FAINT,
+    INK,
+    MUTED,
+    axis_label,
+    columns_for,
+    legend,
+    line_style,
+    new_figure,
+)
 
 Curves = Mapping[str, Any]
 
@@ -20,15 +29,16 @@ def density_figure(
     mark_label: str = "",
 ) -> Figure:
     """A panel for each axis label, with a curve for each condition and a vertical line at each mark."""
-    figure, axes = new_figure(len(panels))
+    columns = columns_for(len(panels))
+    figure, axes = new_figure(len(panels), columns, 2.7 if len(panels) < 4 else 2.3)
     entries: dict[str, tuple[Artist, str]] = {}
     for ax, (title, curves) in zip(axes, panels.items(), strict=True):
         entries |= _draw(ax, curves, labels)
         if marks and title in marks:
             entries["\0mark"] = ax.axvline(marks[title], color=INK, linewidth=0.8, zorder=1), mark_label
             ax.set_xlim(min(ax.get_xlim()[0], marks[title]), max(ax.get_xlim()[1], marks[title]))
-        ax.set(xlabel=axis_label(title))
-    for ax in axes[::2]:
+        ax.set(xlabel=axis_label(title, columns))
+    for ax in axes[::columns]:
         ax.set_ylabel("Density")
     if len(entries) > 1:
         legend(figure, list(entries.values()))

@@ -6,7 +6,17 @@ from dataclasses import dataclass
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
-from priorwise.report.plots.style import FAINT, INK, MUTED, axis_label, legend, new_figure, row_label
+from priorwise.report.plots.style import (
+    FAINT,
+    HEIGHT,
+    INK,
+    MUTED,
+    axis_label,
+    columns_for,
+    legend,
+    new_figure,
+    row_label,
+)
 
 
 @dataclass(frozen=True)
@@ -26,9 +36,15 @@ def interval_figure(
     band: Row | None = None,
 ) -> Figure:
     """A panel for each parameter. `marks` are benchmarks, and `band` is shaded behind the rows."""
-    figure, axes = new_figure(len(titles), height=0.55 + 0.21 * len(rows))
+    columns = columns_for(len(titles))
+    labels = {name: axis_label(title, columns) for name, title in titles.items()}
+    # Rows close up, as far as their text allows, before the figure outgrows a page.
+    below = 0.55 + 0.15 * max(label.count("\n") for label in labels.values())
+    room = (HEIGHT - 0.3) / -(-len(titles) // columns) - below
+    pitch = min(max(room / len(rows), 0.14), 0.19)
+    figure, axes = new_figure(len(titles), columns, below + pitch * len(rows))
     entries: dict[str, Artist] = {}
-    for ax, (name, title) in zip(axes, titles.items(), strict=True):
+    for ax, name in zip(axes, titles, strict=True):
         if band is not None:
             entries[band.label] = ax.axvspan(
                 band.values[name][0], band.values[name][2], color=FAINT, alpha=0.7, lw=0
@@ -41,12 +57,12 @@ def interval_figure(
         ax.scatter(centre, places, 25, faces, edgecolors=colours, linewidths=1, zorder=3)
         if marks and name in marks:
             entries["Benchmark"] = ax.axvline(marks[name], color=INK, linewidth=0.8, zorder=1)
-        ax.set(xlabel=axis_label(title), ylim=(len(rows) - 0.4, -0.6), yticks=[])
-        # Row labels narrow the panels, so a long title goes under the axis's power of ten.
-        ax.xaxis.labelpad += 10 * (len(title) > 24)
+        ax.set(xlabel=labels[name], ylim=(len(rows) - 0.4, -0.6), yticks=[])
+        # Row labels narrow the panels, so a title goes under the power of ten that extreme values bring.
+        ax.xaxis.labelpad += 10 * (not 1e-4 < max(map(abs, upper)) < 5e5)
         ax.spines["left"].set_visible(False)
-        ax.locator_params(axis="x", nbins=6)
-    for ax in axes[::2]:
+        ax.locator_params(axis="x", nbins=6 if columns < 3 else 4)
+    for ax in axes[::columns]:
         for y, row in enumerate(rows):
             row_label(ax, y, row.label, color=INK if row.is_main else MUTED)
     if entries:

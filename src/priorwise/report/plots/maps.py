@@ -12,12 +12,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from priorwise.errors import StudyError
-from priorwise.report.plots.style import FAINT, INK, legend, literal, new_figure, wrapped
+from priorwise.report.plots.style import FAINT, INK, balanced, legend, literal, new_figure
 from priorwise.report.view import View, capital
 from priorwise.workflow.sensitivity.maps import SensitivityMap
 from priorwise.workflow.sensitivity.members import LABELS
 
-MOST_LABELS = 6
+MOST_LABELS, MOST_LINES = 6, 5
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,14 @@ def map_figure(found: SensitivityMap) -> Figure:
 def _figure(strips: Sequence[Strip], start_label: str) -> Figure:
     names = [list(dict.fromkeys(cell[0] for cell in strip.cells)) for strip in strips]
     columns = max(map(len, names))
-    figure, axes = new_figure(columns * len(strips), columns, height=2.3, sharey="row")
+    tall = 2.3 if len(strips) < 3 else 1.95
+    figure, axes = new_figure(columns * len(strips), columns, tall, sharey="row")
+    labels = [balanced(strip.label, int(12.5 * tall)).split("\n") for strip in strips]
+    left = 0.09 + 0.021 * min(max(map(len, labels)), MOST_LINES)
     # Fixed margins, since working them out takes longer than drawing.
     height = figure.get_figheight()
     figure.set_layout_engine(None)
-    figure.subplots_adjust(0.11, 0.75 / height, 0.97, 1 - 0.25 / height, wspace=0.16, hspace=0.45)
+    figure.subplots_adjust(left, 0.75 / height, 0.97, 1 - 0.25 / height, wspace=0.16, hspace=1.2 / tall)
     strengths = sorted({cell[1] for strip in strips for cell in strip.cells if cell[1]})
     colours = dict(zip(strengths, colormaps["viridis"](np.linspace(0.8, 0.05, len(strengths))), strict=True))
     lines: dict[float | None, Artist] = {}
@@ -90,10 +93,11 @@ def _figure(strips: Sequence[Strip], start_label: str) -> Figure:
             ax.xaxis.set_minor_locator(NullLocator())
             ax.set_xticks(ticks, [texts[tick] for tick in ticks])
             ax.set_xlabel("Benchmark")
-            ax.xaxis.set_label_coords(0.5, -0.16)
+            ax.xaxis.set_label_coords(0.5, -0.37 / tall)
             ax.set_title(capital(LABELS[family]), fontsize=9, color=INK, y=1)
-        label = wrapped(strip.label, 28).split("\n")
-        own[0].set_ylabel(literal("\n".join(label[:2]) + "…" * (len(label) > 2)))
+        own[0].set_ylabel(
+            literal("\n".join(labels[row][:MOST_LINES]) + "…" * (len(labels[row]) > MOST_LINES))
+        )
         own[0].locator_params(axis="y", nbins=5)
         if strip.is_log:
             own[0].set_yscale("log")

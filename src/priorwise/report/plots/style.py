@@ -19,7 +19,8 @@ from matplotlib.transforms import ScaledTranslation
 COLOURS = ("#6b7280", "#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#56b4e9")
 DASHES = ("-", (0, (5, 1.5)), (0, (1.2, 1.2)), "-", (0, (5, 1.5, 1.2, 1.5)), (0, (3, 3)), (0, (7, 2)))
 INK, MUTED, FAINT, ACCENT = "#1f2937", "#6b7280", "#e5e7eb", "#0072b2"
-WIDTH = 7.2
+# In inches. A figure any taller is shrunk to fit a page, and its text with it.
+WIDTH, HEIGHT = 7.2, 9.4
 
 
 class Plot(Figure):
@@ -63,9 +64,21 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def axis_label(text: str) -> str:
+def columns_for(panels: int) -> int:
+    """Two rows hold up to six panels."""
+    return min(panels, 2) if panels in (1, 2, 4) else 3
+
+
+def axis_label(text: str, columns: int = 2) -> str:
     """Wrapped, to stay clear of the next panel and of the power of ten at the end of the axis."""
-    return literal(wrapped(text, 36))
+    return literal(balanced(text, 36 if columns < 3 else 27))
+
+
+def balanced(text: str, most: int) -> str:
+    """As few lines as `wrapped` gives, of more even lengths, so that no short word is left alone."""
+    longest = max(map(len, re.split("(?<=[ _])", text)))
+    options = [wrapped(text, width) for width in range(min(longest or 1, most), most + 1)]
+    return min(options, key=lambda option: option.count("\n"))
 
 
 def wrapped(text: str, width: int) -> str:

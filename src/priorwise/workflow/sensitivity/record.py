@@ -37,7 +37,10 @@ def robustness(plan: Plan, fit: Fit, known: Sequence[Fit]) -> Record:
     study, fits, parameters = plan.study, Fits(fit, plan.study.fit, known), fit.model.parameters
     stated = [read_conclusion(text, fit) for text in study.conclusions]
     free = [p for p in parameters if not isinstance(fit.priors[p.name], Point)]
-    mapped = [p for p in free if p.kind == "sd"] or [p for p in free if p.is_scale]
+    usual = [p for p in free if p.kind == "sd"] or [p for p in free if p.is_scale]
+    # A study's question is about the SDs that it has benchmarks for.
+    mapped = [p for p in free if p.name in plan.benchmarks]
+    mapped += [p for p in usual if p.name not in plan.benchmarks]
     # By MCMC, each map takes several more runs. Without reweighting, each of its priors takes a fit.
     most = 1 if isinstance(fit.posterior, Chains) else MOST_MAPS if fits.is_quick or fits.can_reweight else 0
     summarised = {name for block in fit.posterior.blocks for name in block.names}
