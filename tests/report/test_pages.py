@@ -5,9 +5,10 @@ from pathlib import Path
 
 import docx
 import pytest
+from matplotlib.figure import Figure
 
 import priorwise as pw
-from priorwise.report.document import Document, Table
+from priorwise.report.document import Document, Heading, Paragraph, Picture, Table
 from priorwise.report.formats.columns import fitted, panels
 from priorwise.report.formats.latex import to_latex
 from priorwise.report.formats.word import to_word
@@ -16,6 +17,12 @@ from priorwise.report.plots.layout import settle
 from priorwise.report.plots.style import HEIGHT, balanced
 
 NAME = "Between-participant_identifier SD of the AmbientTemperatureCentred slope"
+
+
+def typeset(text, folder):
+    (folder / "a.tex").write_text(text, "utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "a.tex"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
 
 
 def wide(count):
@@ -37,13 +44,17 @@ def test_panels_keep_every_number_and_break_no_plain_word(count):
 def test_wide_and_tall_tables_fit_latex_pages_under_one_number_each(tmp_path):
     tall = Table("Tall", ["Name", "Value"], [[f"{NAME} and " * 4, "1"]] * 24)
     text = to_latex(Document("Title", "", [*map(wide, range(1, 7)), tall]))
-    (tmp_path / "a.tex").write_text(
-        text.replace(r"\end{document}", r"\typeout{LAST \thetable}\stop"), "utf-8"
-    )
-    command = ["pdflatex", "-interaction=nonstopmode", "a.tex"]
-    log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    log = typeset(text.replace(r"\end{document}", r"\typeout{LAST \thetable}\stop"), tmp_path)
     assert "Overfull" not in log
     assert "LAST 7" in log
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdfLaTeX")
+def test_a_heading_shares_the_page_of_a_figure_that_was_carried_over(tmp_path):
+    (tmp_path / "figures").mkdir()
+    Figure(figsize=(7, 4)).savefig(tmp_path / "figures" / "a.pdf")
+    blocks = [*[Paragraph("Text.")] * 26, Picture("a", "A figure"), Heading("Next"), Paragraph("Text.")]
+    assert "(2 pages" in typeset(to_latex(Document("Title", "", blocks)), tmp_path)
 
 
 def test_groups_of_rows_get_headings_in_word():
@@ -70,3 +81,5 @@ def test_the_sds_with_benchmarks_are_mapped_first():
     data = Path(__file__).parents[1] / "data" / "dyestuff.csv"
     results = pw.run(data, "Yield ~ 1 + (1 | Batch)", benchmarks={"sigma": 50})
     assert list(results["robustness"]["maps"]) == ["sigma", "sd(Batch)"]
+    results = pw.run(data, "Yield ~ 1 + (1 | Batch)", benchmarks={"sigma": 50, "sd(Batch)": 40})
+    assert list(results["robustness"]["maps"]) == ["sd(Batch)"]

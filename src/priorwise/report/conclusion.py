@@ -35,6 +35,7 @@ def verdict(view: View) -> str:
     if len(view.fits) == 1 and not view.maps:
         return "Only one set of priors was fitted, so nothing is known here of how much they matter."
     near, far = _changes(view, False), _changes(view, True)
+    between = [name for name in view.of_kind("sd") if name in view.maps]
     if near:
         text = (
             f"Some results are not robust: the choice among the {count} main priors changes {listed(near)}."
@@ -45,7 +46,7 @@ def verdict(view: View) -> str:
         text = f"The results are only partly robust: the choice among the {count} main priors has some "
         text += f"effect on the estimate or interval for {_the(view, moved)}."
         text += f" One centred elsewhere or made stronger could change {listed(far)}." if far else ""
-    elif far and not all(_is_shared(view, name) for name in view.maps or view.scales):
+    elif far and not all(_is_shared(view, name) for name in between or view.maps or view.scales):
         text = f"The results are robust across the {count} main priors, but one centred elsewhere or made "
         text += f"stronger could change {listed(far)}."
     elif far:
@@ -94,17 +95,17 @@ def robustness(view: View) -> str:
                 tried = f"all {len(every)} priors tried"
             spans.append(f"from {_span(view, name, every)} over {tried}")
         what = "the other parameters' priors" if _is_kept(view, name) else "the prior"
-        if shift <= LARGE < _change(view, name, every):
+        if is_moved_further := shift <= LARGE < _change(view, name, every):
             what = "which of the main priors is used, but others move it further"
-        evidence = f"its median runs {', and '.join(spans)}."
-        # The evidence that decided the verdict comes first.
+        evidence = [f"its median runs {', and '.join(spans)}."]
         if _widening(name, conditions) > max(SMALL, _shift(view, name, conditions)):
             low, high = (_span(view, name, conditions, key) for key in ("q2.5", "q97.5"))
-            evidence = (
-                f"over the conditions, its interval's lower end runs from {low}, and its upper from {high}. "
-                + capital(evidence)
+            ends = (
+                f"over the conditions, its interval's lower end runs from {low}, and its upper from {high}."
             )
-        sentences.append(f"The {view.label(name)} {word} on {what}: {evidence}")
+            # The evidence for the sentence's last claim comes first.
+            evidence.insert(int(is_moved_further), ends)
+        sentences += [f"The {view.label(name)} {word} on {what}: {evidence[0]}", *map(capital, evidence[1:])]
     if steady:
         sentences.append(f"{capital(_the(view, steady))} hardly depend on the priors that were tried.")
     return " ".join([*sentences, *_tipping_points(view), *_against_data(view)])

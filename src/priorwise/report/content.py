@@ -79,7 +79,9 @@ def priors_section(view: View) -> Iterator[Block]:
 
 def _predictive(view: View) -> Iterator[Block]:
     yield Heading("Prior predictive checks")
-    note = "Simulated values are pooled over data sets, and those outside the plotted range still count."
+    is_binary = len(view["curves"]["prior_predictive"]["outcome"]["x"]) == 2
+    note = "Simulated values are pooled over data sets"
+    note += "." if is_binary else ", and those outside the plotted range still count."
     if "variation" in view["curves"]["prior_predictive"]:
         note += (
             " The coefficients' priors dominate the left panel; the right one shows the variance priors "

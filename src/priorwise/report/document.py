@@ -1,8 +1,14 @@
 """A report as a list of blocks of plain text, which each format writes in its own way."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
+
+
+def with_minus(text: str) -> str:
+    """A prior's negative numbers get a true minus sign, since a line can end at a hyphen."""
+    return re.sub(r"(?<==)-(?=\d)", "−", text)
 
 
 @dataclass(frozen=True)

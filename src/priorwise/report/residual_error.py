@@ -40,7 +40,9 @@ def section(view: View) -> Iterator[Block]:
         for r in records
         if r.get("shrinkage") is not None
     ]
-    yield Picture("error_model", "Residual error over the range of predictions, under the primary priors")
+    title = "Residual error over the range of predictions, under the primary priors"
+    note = "The crossover, drawn with its interval, is the prediction at which the two components are equal."
+    yield Picture("error_model", title, note * any(record["curves"]["crossover"] for record in records))
     yield Picture(
         "residuals",
         "Goodness of fit",

@@ -23,8 +23,8 @@ def families(view: View) -> Iterator[Block]:
         yield Picture(
             "families",
             "The posterior median over family, strength and benchmark",
-            "Strength is the shape of a gamma or inverse-gamma, and the degrees of freedom of a half-t. A "
-            "flat line means that the benchmark does not matter.",
+            "Strength is the shape of a gamma or inverse-gamma, and the degrees of freedom of a half-t. "
+            "The benchmark is the prior's median, and a flat line means that it does not matter.",
         )
     elif is_sampled(view.primary):
         yield Paragraph(
@@ -45,7 +45,7 @@ def families(view: View) -> Iterator[Block]:
 
 
 def _extent(view: View) -> str:
-    sentences = []
+    sentences: list[str] = []
     for name, one in view.maps.items():
         cells = one["cells"]
         names = list(dict.fromkeys(LABELS[cell["family"]] for cell in cells))

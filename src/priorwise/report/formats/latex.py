@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 
-from priorwise.report.document import Code, Document, Heading, Paragraph, Picture, Table
+from priorwise.report.document import Code, Document, Heading, Paragraph, Picture, Table, with_minus
 from priorwise.report.formats.columns import Layout, fitted, panels
 
 PREAMBLE = r"""\documentclass[11pt]{article}
@@ -21,7 +21,9 @@ PREAMBLE = r"""\documentclass[11pt]{article}
 \setlength{\tabcolsep}{4pt}
 \setlength{\emergencystretch}{4em}
 % A table does not keep the heading above it on its own page.
-\newcommand{\heading}[1]{\par\ifdim\dimexpr\pagegoal-\pagetotal<12\baselineskip\newpage\fi\section*{#1}}
+% The penalty settles a pending page break, so that the room is that of the page in hand.
+\newcommand{\heading}[1]{\par\penalty0
+  \ifdim\dimexpr\pagegoal-\pagetotal<12\baselineskip\newpage\fi\section*{#1}}
 \begin{document}"""
 _GREEK = "alpha beta gamma delta zeta eta theta kappa mu nu xi pi rho sigma tau phi chi psi omega epsilon"
 _SYMBOLS = {
@@ -84,7 +86,7 @@ def to_latex(document: Document) -> str:
 
 
 def escape(text: str) -> str:
-    return " ".join(text.split()).translate(_PROSE)
+    return " ".join(with_minus(text).split()).translate(_PROSE)
 
 
 def _note(text: str) -> str:

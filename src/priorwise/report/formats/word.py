@@ -11,7 +11,7 @@ from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
 from docx.shared import Cm, Pt, RGBColor
 
-from priorwise.report.document import Code, Document, Heading, Paragraph, Picture, Table
+from priorwise.report.document import Code, Document, Heading, Paragraph, Picture, Table, with_minus
 from priorwise.report.formats.columns import Layout, fitted, panels
 
 # The text's width, and the height that leaves a page room for a figure's caption and note.
@@ -27,7 +27,8 @@ def to_word(document: Document, png: Callable[[str], bytes]) -> bytes:
             case Heading(text):
                 word.add_heading(_legal(text))
             case Paragraph(text, role):
-                word.add_paragraph(_legal(text), {"caution": "Quote", "small": "Note"}.get(role, "Normal"))
+                style = {"caution": "Quote", "small": "Note"}.get(role, "Normal")
+                word.add_paragraph(_legal(with_minus(text)), style)
             case Code(text):
                 word.add_paragraph(_legal(text), "Code")
             case Picture() | Table():
@@ -111,7 +112,7 @@ def _table(word: Any, layout: Layout) -> None:
             paragraph.alignment = (
                 WD_ALIGN_PARAGRAPH.LEFT if j < table.text_columns else WD_ALIGN_PARAGRAPH.RIGHT
             )
-            paragraph.add_run(_legal(text)).bold = i - 1 in table.strong
+            paragraph.add_run(_legal(with_minus(text))).bold = i - 1 in table.strong
             if i in (0, len(rows) - 1):
                 borders = OxmlElement("w:tcBorders")
                 for side in ("bottom",) if i else ("top", "bottom"):

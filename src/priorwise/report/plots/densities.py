@@ -75,7 +75,14 @@ def _draw(
         style: dict[str, Any] = line_style(position if len(labels) > 1 else 1) | (
             {"linestyle": "-"} if len(labels) == 1 else {}
         )
-        (line,) = ax.plot(x, density, marker="o" if curves.get("is_count") else "", markersize=2.5, **style)
+        places = x
+        if len(x) == 2:
+            # Nothing lies between a binary outcome's values, so the conditions stand side by side.
+            places, style["linestyle"] = x + 0.6 * ((position + 0.5) / len(labels) - 0.5), ""
+        size = 6 if len(x) == 2 else 2.5
+        (line,) = ax.plot(
+            places, density, marker="o" if curves.get("is_count") else "", markersize=size, **style
+        )
         entries[name] = (line, labels[name])
         # A density that is infinite at an end must not flatten the rest.
         inner = density[len(x) // 50 : -(len(x) // 50) or None]

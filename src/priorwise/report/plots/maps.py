@@ -61,7 +61,7 @@ def map_figure(found: SensitivityMap) -> Figure:
 def _figure(strips: Sequence[Strip], start_label: str) -> Figure:
     names = [list(dict.fromkeys(cell[0] for cell in strip.cells)) for strip in strips]
     columns = max(map(len, names))
-    tall = 2.3 if len(strips) < 3 else 1.95
+    tall = 2.3 if len(strips) < 3 else 1.8
     figure, axes = new_figure(columns * len(strips), columns, tall, sharey="row")
     labels = [balanced(strip.label, int(12.5 * tall)).split("\n") for strip in strips]
     left = 0.09 + 0.021 * min(max(map(len, labels)), MOST_LINES)

@@ -37,7 +37,7 @@ def residuals(view: View) -> Figure:
 
 def error_figure(outcomes: Mapping[str, Record]) -> Figure:
     panels = [(label, key) for label, curves in outcomes.items() for key in PANELS if key in curves]
-    figure, axes = new_figure(len(panels), 3 if len(panels) % 3 == 0 else 2, 2.4)
+    figure, axes = new_figure(len(panels), 3 if len(panels) % 3 == 0 else 2, 2.1)
     entries = {}
     for ax, (label, key) in zip(axes, panels, strict=True):
         curves = outcomes[label]
@@ -73,7 +73,7 @@ def error_figure(outcomes: Mapping[str, Record]) -> Figure:
 def residual_figure(outcomes: Mapping[str, Record], points: Mapping[str, Any] | None = None) -> Figure:
     """`points` has each outcome's table of residuals, to draw behind the summaries."""
     panels = [(label, key) for label, summary in outcomes.items() for key in AXES if key in summary]
-    figure, axes = new_figure(len(panels), 2 if len(panels) == 4 * len(outcomes) else 3, 2.4)
+    figure, axes = new_figure(len(panels), 2 if len(panels) == 4 * len(outcomes) else 3, 2.1)
     for ax, (label, key) in zip(axes, panels, strict=True):
         found = outcomes[label][key]
         shown, ylabel = ("observed", "Observation") if key == "population" else ("residual", "IWRES")

@@ -71,7 +71,7 @@ def columns_for(panels: int) -> int:
 
 def axis_label(text: str, columns: int = 2) -> str:
     """Wrapped, to stay clear of the next panel and of the power of ten at the end of the axis."""
-    return literal(balanced(text, 36 if columns < 3 else 27))
+    return literal(balanced(text, 36 if columns < 3 else 26))
 
 
 def balanced(text: str, most: int) -> str:

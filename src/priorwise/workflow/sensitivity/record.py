@@ -9,7 +9,7 @@ import numpy as np
 from priorwise.errors import IntegrationError
 from priorwise.models.chains import Chains
 from priorwise.models.fit import Fit
-from priorwise.models.parameters import Priors
+from priorwise.models.parameters import Parameter, Priors
 from priorwise.priors import Point
 from priorwise.workflow.conditions import Plan
 from priorwise.workflow.sensitivity.analysis import REACH, Sensitivity, Values, checks
@@ -37,10 +37,7 @@ def robustness(plan: Plan, fit: Fit, known: Sequence[Fit]) -> Record:
     study, fits, parameters = plan.study, Fits(fit, plan.study.fit, known), fit.model.parameters
     stated = [read_conclusion(text, fit) for text in study.conclusions]
     free = [p for p in parameters if not isinstance(fit.priors[p.name], Point)]
-    usual = [p for p in free if p.kind == "sd"] or [p for p in free if p.is_scale]
-    # A study's question is about the SDs that it has benchmarks for.
-    mapped = [p for p in free if p.name in plan.benchmarks]
-    mapped += [p for p in usual if p.name not in plan.benchmarks]
+    mapped = _mapped(free, plan)
     # By MCMC, each map takes several more runs. Without reweighting, each of its priors takes a fit.
     most = 1 if isinstance(fit.posterior, Chains) else MOST_MAPS if fits.is_quick or fits.can_reweight else 0
     summarised = {name for block in fit.posterior.blocks for name in block.names}
@@ -62,6 +59,16 @@ def robustness(plan: Plan, fit: Fit, known: Sequence[Fit]) -> Record:
         "checks": against_data,
         "power_scaling": power_scaling(fit, list(fit.priors), study.seed),
     }
+
+
+def _mapped(free: Sequence[Parameter], plan: Plan) -> list[Parameter]:
+    """The SDs that have benchmarks, which the study's question is about, then the others between groups."""
+    asked = [p for p in free if p.name in plan.benchmarks]
+    if any(p.kind == "sd" for p in asked):
+        # Beside these, a multilevel model's residual SD is a nuisance that the variations cover.
+        asked = [p for p in asked if p.name != "sigma"]
+    usual = [p for p in free if p.kind == "sd"] or [p for p in free if p.is_scale]
+    return asked + [p for p in usual if p.name not in plan.benchmarks]
 
 
 def _holds(conclusion: Conclusion, fit: Fit, fits: Fits) -> bool | None:
