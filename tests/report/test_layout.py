@@ -47,4 +47,5 @@ def test_a_figure_is_rendered_once_for_the_page_and_its_own_file(awkward, tmp_pa
 
 def test_long_names_break_after_underscores():
     assert wrapped("SD of reaction_time_in_ms", 16) == "SD of reaction_\ntime_in_ms"
+    assert wrapped("AmbientTemperatureCentred", 22) == "AmbientTemperature\nCentred"
     assert wrapped("x" * 20, 16) == "x" * 16 + "\nxxxx"

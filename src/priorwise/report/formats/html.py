@@ -29,4 +29,5 @@ def page(document: Document, svg: Callable[[str], bytes]) -> str:
 def _classes(cell: str, is_number: bool) -> dict[str, str | None]:
     # Only a long name, so that a prior's numbers are not broken in two.
     is_long = bool(re.search(r"[^\s(=,]{19}", cell))
-    return {"class": " ".join(["number"] * is_number + ["long"] * is_long) or None}
+    is_brief = not is_number and len(cell) < 19 and bool(re.search("[ -]", cell))
+    return {"class": " ".join(["number"] * is_number + ["long"] * is_long + ["brief"] * is_brief) or None}

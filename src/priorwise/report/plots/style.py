@@ -82,9 +82,10 @@ def balanced(text: str, most: int) -> str:
 
 
 def wrapped(text: str, width: int) -> str:
-    """Lines that end at a space or, within a long name, after an underscore."""
+    """Lines that end at a space or, within a long name, after an underscore or before a capital."""
     lines = [""]
-    for piece in re.findall(rf"[^ _]{{1,{width}}}[ _]*|[ _]+", text):
+    whole, camel = rf"[^ _]{{1,{width}}}(?:[ _]+|$)", rf"[^ _]{{0,{width - 1}}}[a-z](?=[A-Z])"
+    for piece in re.findall(rf"{whole}|{camel}|[^ _]{{1,{width}}}|[ _]+", text):
         if len((lines[-1] + piece).rstrip()) > width:
             lines.append("")
         lines[-1] += piece
