@@ -7,7 +7,7 @@ from scipy import special, stats
 
 import priorwise as pw
 from priorwise.errors import DataError, IntegrationError
-from priorwise.models.multilevel import integrand
+from priorwise.models.multilevel import generalised, integrand, likelihood
 from priorwise.models.multilevel.engine import Engine
 from priorwise.models.multilevel.generalised import GeneralisedIntegrand
 
@@ -86,6 +86,35 @@ def test_nested_intercepts_match_brute_force(family):
     assert fit.log_marginal_likelihood == pytest.approx(np.log(masses.sum(axis=1)).sum(), abs=1e-3)
     means = fit.draws(1000, seed=1, include="groups")[["top[0]", "top[1]"]].mean()
     assert means.tolist() == pytest.approx(1.5 * masses @ z / masses.sum(axis=1), abs=0.08)
+
+
+def test_small_families_in_communities_are_integrated_when_finer_rules_cost_too_much(monkeypatch):
+    # These make 400 rows as costly, and their errors as telling, as the few thousand of a survey.
+    monkeypatch.setattr(likelihood, "MAX_WORK", 2e5)
+    monkeypatch.setattr(generalised, "ROUGHNESS", 1e-3)
+    rng, top, g = np.random.default_rng(0), np.arange(400) // 16, np.arange(400) // 2
+    y = rng.binomial(1, special.expit(rng.normal(0, 1.2, 25)[top] + rng.normal(0, 2.3, 200)[g]))
+    model = pw.multilevel(
+        "y ~ 0 + (1 | top) + (1 | g)", pd.DataFrame({"y": y, "top": top, "g": g}), "bernoulli"
+    )
+    prior = pw.HalfNormal(scale=2)
+    fit = model.fit({"sd(top)": "point(value=1.2, on=sd)", "sd(g)": prior}, method="integration")
+    sd, z = np.arange(0.025, 6, 0.05), np.linspace(-6, 6, 121)
+    p, weights = special.expit(1.2 * z[:, None] + sd[:, None, None] * z), stats.norm.pdf(z) * 0.1
+    pairs = np.array([p**k * (1 - p) ** (2 - k) @ weights for k in range(3)])
+    masses = (
+        (pairs[y.reshape(25, 8, 2).sum(axis=2)].prod(axis=1) @ weights).prod(axis=0) * prior.pdf(sd) * 0.05
+    )
+    assert fit.log_marginal_likelihood == pytest.approx(np.log(masses.sum()), abs=0.01)
+    assert fit.cdf("sd(g)", sd + 0.025) == pytest.approx(masses.cumsum() / masses.sum(), abs=0.01)
+
+
+def test_a_fine_nested_rule_that_cannot_be_emulated_is_left_to_mcmc(monkeypatch):
+    monkeypatch.setattr(generalised, "PATIENCE", 1e3)
+    monkeypatch.setattr(integrand, "COSTLY", np.inf)
+    with pytest.raises(IntegrationError, match="would take minutes"):
+        small("binomial logit", "(1 | top) + (1 | g)").fit(FIXED, method="integration")
+    assert np.isfinite(small("binomial logit", "(1 | g)").fit(FIXED).log_marginal_likelihood)
 
 
 @pytest.mark.parametrize("text", ["normal(mean=0, sd=5)", "cauchy(loc=0, scale=2.5)"])

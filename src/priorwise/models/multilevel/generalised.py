@@ -32,6 +32,8 @@ from priorwise.priors import Prior
 STAND_INS = tuple(map(Rule, (0, 1, 2, 3, 5, 7)))
 # The most that a rule's error in the log likelihood may vary over the posterior, as an SD.
 ROUGHNESS = 0.006
+# The most nanoseconds for a fine nested rule, at the usual thousand points for each dimension.
+PATIENCE = 4e10
 
 
 class GeneralisedIntegrand(Integrand):
@@ -144,6 +146,11 @@ class GeneralisedIntegrand(Integrand):
         for twin, rule in zip(twins, STAND_INS, strict=True):
             twin.scheme, twin.grades = replace(self.scheme, rule=rule), []
         return twins
+
+    def _is_too_slow(self, dimension: int) -> bool:
+        # More rows slow MCMC just as much, so it gains only on a rule with many nodes.
+        is_fine = len(self.data.groupings) > 1 and self.scheme.rule.nodes > 5
+        return is_fine and 1024 * dimension * self.cost > PATIENCE
 
     def _spread(self, coordinates: Coordinates, start: Floats) -> Floats:
         """A root of the covariance that the coefficients would have without the groups."""

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from priorwise.arrays import Flags, Floats, Ints
+from priorwise.errors import IntegrationError
 from priorwise.integrate.emulator import StandIn, emulated_sample
 from priorwise.integrate.marginals import Marginals, Pair
 from priorwise.integrate.modes import FLOOR, Mode, climb
@@ -152,10 +153,16 @@ class Integrand(ABC):
         """Approximations of this likelihood."""
         return ()
 
+    def _is_too_slow(self, dimension: int) -> bool:
+        """Whether MCMC would be much quicker than sampling without an emulator."""
+        return False
+
     def _sample(self, coordinates: Coordinates, modes: Sequence[Mode], tolerance: float) -> Sample:
         log_density = partial(self._log_density, coordinates)
         cloud = self._emulated(coordinates, modes, tolerance) if self.cost > COSTLY else None
         if cloud is None:
+            if self._is_too_slow(coordinates.size):
+                raise IntegrationError("Integrating out the group effects accurately would take minutes.")
             starts = modes if coordinates.size else np.empty((1, 0))
             cloud = importance_sample(log_density, starts, tolerance=tolerance)
         with np.errstate(all="ignore"):

@@ -17,6 +17,8 @@ from priorwise.models.multilevel.quadrature import Level, Rule, Sums
 from priorwise.models.multilevel.specification import Specification
 
 ONE_EFFECT = (Rule(3), Rule(5), Rule(9), *(Rule(nodes, sides=True) for nodes in (7, 12, 24, 48)))
+# On many rows only the first rule with sides is affordable, and small families with an SD over 2 need more.
+NESTED = (*ONE_EFFECT, Rule(19))
 SEVERAL_EFFECTS = tuple(map(Rule, (3, 5, 7, 9, 13, 19, 27, 39)))
 # Past these, in nodes and in rows times nodes, MCMC is the faster way.
 MAX_NODES, MAX_WORK = 1600, 2e6
@@ -76,7 +78,7 @@ class Generalised(Likelihood):
                 f"Quadrature cannot do a {spec.outcome.family} model with "
                 f"{'crossed factors' if parents is None else 'slopes and several factors'}."
             )
-        rules = ONE_EFFECT if first.width == 1 else SEVERAL_EFFECTS
+        rules = NESTED if parents else ONE_EFFECT if first.width == 1 else SEVERAL_EFFECTS
         super().__init__(spec, np.column_stack([first.codes, spec.x, first.values]), rules[0])
         rows, self.dimension = self.rows, sum(g.width for g in groupings)
         self.rules = list(filter(self._affords, rules))
