@@ -85,4 +85,4 @@ if __name__ == "__main__":
         start, p = time.process_time(), p_value(ranks(name, count))
         print(f"{name:<18} p = {p:.3f}  {(time.process_time() - start) / count:.2f} s a fit", flush=True)
         worst = min(worst, p)
-    sys.exit(worst < 0.01 / len(CASES))
+    sys.exit(int(worst < 0.01 / len(CASES)))
