@@ -33,7 +33,7 @@ STAND_INS = tuple(map(Rule, (0, 1, 2, 3, 5, 7)))
 # The most that a rule's error in the log likelihood may vary over the posterior, as an SD.
 ROUGHNESS = 0.006
 # The most nanoseconds for a fine nested rule, at the usual thousand points for each dimension.
-PATIENCE = 4e10
+PATIENCE = 2e10
 
 
 class GeneralisedIntegrand(Integrand):
@@ -103,11 +103,12 @@ class GeneralisedIntegrand(Integrand):
         for rule in data.rules:
             self.scheme, self.grades = Scheme(rule, anchor, smooth=False), []
             if not (roughness := self._error(*trial, checked)[1]) < ROUGHNESS:
-                tilt = max(tilt, roughness)
+                tilt = max(tilt, roughness) if cloud is None else tilt
                 continue
-            # The first rule's error has moved the modes by about its own SD, which a cheap climb can mend.
-            if modes and len(data.groupings) == 1 and rule.nodes > 5 and (tilt > 1 or len(data.x) < 5000):
-                self.scheme = Scheme(Rule(15) if rule.sides else Rule(7), anchor)
+            # The first rule's error has moved the modes by about its own SD, which another climb mends.
+            is_cheap = len(data.groupings) == 1 and len(data.x) < 5000
+            if modes and rule.nodes > 5 and (tilt > 1 or is_cheap):
+                self.scheme, tilt = Scheme(Rule(15 if rule.sides else 7, outer=3), anchor), 0.0
                 modes = self._climb(coordinates, np.array([mode.point for mode in modes]), modes[0].root)
                 self.scheme = Scheme(rule, anchor, smooth=False)
             if cloud is not None and data.groupings[0].width > 1:

@@ -1,5 +1,6 @@
 """The likelihood of a binary or count model, with its group effects integrated out."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,8 +18,13 @@ from priorwise.models.multilevel.quadrature import Level, Rule, Sums
 from priorwise.models.multilevel.specification import Specification
 
 ONE_EFFECT = (Rule(3), Rule(5), Rule(9), *(Rule(nodes, sides=True) for nodes in (7, 12, 24, 48)))
-# On many rows only the first rule with sides is affordable, and small families with an SD over 2 need more.
-NESTED = (*ONE_EFFECT, Rule(19))
+NESTED = (
+    *ONE_EFFECT[:2],
+    *(replace(rule, outer=5) for rule in ONE_EFFECT[2:5]),
+    Rule(9),
+    Rule(12, sides=True, outer=9),
+    *ONE_EFFECT[3:],
+)
 SEVERAL_EFFECTS = tuple(map(Rule, (3, 5, 7, 9, 13, 19, 27, 39)))
 # Past these, in nodes and in rows times nodes, MCMC is the faster way.
 MAX_NODES, MAX_WORK = 1600, 2e6
@@ -145,9 +151,13 @@ class Generalised(Likelihood):
     def cost(self, rule: Rule) -> float:
         """Roughly the nanoseconds for one point."""
         passes = (
-            (rule.nodes + rule.sides * (rule.nodes + 12)) ** self.groupings[0].width + 2 + bool(rule.nodes)
+            (own.nodes + own.sides * (own.nodes + 12)) ** width + 2 + bool(own.nodes)
+            for own, width in self._levels(rule)
         )
-        return float(self.rows.cost * len(self.x) * passes ** len(self.groupings))
+        return float(self.rows.cost * len(self.x) * math.prod(passes))
+
+    def _levels(self, rule: Rule) -> list[tuple[Rule, int]]:
+        return [(rule.at(depth), grouping.width) for depth, grouping in enumerate(self.groupings)]
 
     def _are_near(self, beta: Floats, factors: Sequence[Floats]) -> bool:
         """Whether these are several points with much the same predictors and SDs."""
@@ -156,7 +166,7 @@ class Generalised(Likelihood):
         return bool(beta.shape[1] > 4 and np.abs(gaps).max() < 1 and is_level)
 
     def _affords(self, rule: Rule) -> bool:
-        nodes = (rule.nodes * (3 if rule.sides else 1)) ** self.dimension
+        nodes = math.prod((own.nodes * (3 if own.sides else 1)) ** width for own, width in self._levels(rule))
         return self.dimension == 1 or nodes <= max(FEW_NODES, min(MAX_NODES, MAX_WORK / len(self.x)))
 
     def _chunks(
@@ -166,7 +176,7 @@ class Generalised(Likelihood):
         terms: Terms = self.rows if scheme.power == 1 else Tempered(self.rows, scheme.power)
         for depth, sums in enumerate(self.sums[dtype]):
             tolerance = 0.03 if not scheme.smooth else 1e-5 if depth else 1e-9
-            terms = level = Level(terms, sums, depth, scheme.rule, tolerance)
+            terms = level = Level(terms, sums, depth, scheme.rule.at(depth), tolerance)
         own = [factors[g] for g in self.order]
         own[0] = stacks.times(self.basis, own[0])
         anchor: Pair = scheme.anchor[0].astype(dtype), scheme.anchor[1].astype(dtype)

@@ -28,16 +28,23 @@ class Rule:
     density has died away. That crowds the nodes at the cliff of a group that has only zeros.
 
     With no nodes: Laplace's method at the modes that the anchor predicts, in a single pass over the rows.
+
+    `outer` is a count of Gauss-Hermite nodes for the larger factors of a nesting, which have more data each.
     """
 
     nodes: int
     sides: bool = False
     stretch: float = 1.0
+    outer: int = 0
+
+    def at(self, depth: int) -> "Rule":
+        return Rule(self.outer, stretch=self.stretch) if depth and self.outer else self
 
     @property
     def check(self) -> "Rule":
         """A finer rule of another shape, since neighbouring counts of nodes can agree and both be wrong."""
-        return Rule(2 * self.nodes if self.sides else 2 * (2 * self.nodes // 3 + 1), self.sides, 1.1)
+        nodes = 2 * self.nodes if self.sides else 2 * (2 * self.nodes // 3 + 1)
+        return Rule(nodes, self.sides, 1.1, self.outer and Rule(self.outer).check.nodes)
 
 
 class Sums:
