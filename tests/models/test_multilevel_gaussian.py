@@ -289,3 +289,14 @@ def test_an_sd_on_the_boundary_is_exactly_zero():
     data = pd.read_csv(DATA / "dyestuff2.csv").assign(half=[0, 1] * 15)
     estimate = pw.multilevel("Yield ~ 1 + (1 | Batch) + (1 | half)", data).estimate(intervals=True)
     assert estimate.values["sd(Batch)"] == estimate.intervals["sd(Batch)"][0] == 0.0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_polynomial_adds_no_far_tail_under_a_diffuse_prior(seed, monkeypatch):
+    rng, g = np.random.default_rng(seed), np.arange(120) // 4
+    data = pd.DataFrame({"y": rng.normal(size=120), "x": rng.normal(size=120), "g": g})
+    model, sds = pw.multilevel("y ~ x + (x || g)", data), []
+    for cost in (0, np.inf):
+        monkeypatch.setattr(integrand, "COSTLY", cost)
+        sds.append(model.fit({"sd": pw.InvGamma(shape=0.001, scale=0.001, on="variance")}).summary()["sd"])
+    assert sds[0].tolist() == pytest.approx(sds[1].tolist(), rel=0.03)

@@ -15,7 +15,7 @@ from priorwise.arrays import Floats
 from priorwise.errors import IntegrationError
 from priorwise.integrate.marginals import Pair
 from priorwise.integrate.modes import Mode
-from priorwise.integrate.sampler import DEPTH, Sample, importance_sample
+from priorwise.integrate.sampler import DEPTH, Sample, floored, importance_sample
 from priorwise.integrate.sobol import SCRAMBLES, uniforms
 
 # The most design points, and the most points whose powers are held at once.
@@ -24,6 +24,8 @@ MOST, CHUNK = 1024, 4096
 MISFIT, KEPT_MISFIT = 0.01, 0.03
 # The mass that may lie beyond the design.
 OUTSIDE = 5e-4
+# Of the points there, this many get exact values, unless their weights are under this.
+MENDED, LIGHT = 48, 1e-6
 
 Function = Callable[[Floats], Floats]
 
@@ -70,7 +72,7 @@ def emulated_sample(
             except IntegrationError:
                 return None
             if (miss := emulator.check(cloud, max(16, size // 8) if not stand_in.share else 64)) is not None:
-                return cloud.reweighted(0.0, bias=miss)
+                return emulator.mended(cloud, miss)
         # Past the first term that the stand-in lacks, each degree gains a factor of ten at best.
         if degree > 2:
             least[stand_in] = degree + math.ceil(math.log10(np.clip(emulator.excess, 2, 1e9)))
@@ -186,6 +188,23 @@ class _Emulator:
         misses = np.sqrt((self.design.add(points, weights) - np.vstack(self(points))) ** 2 @ weights)
         is_covered = self.stand_in.share or cloud.weights @ (radii > self.radius) < OUTSIDE
         return float(misses[0]) if is_covered and (misses < self.allowed).all() else None
+
+    def mended(self, cloud: Sample, bias: float) -> Sample:
+        """With exact values at the heaviest points beyond the design, where little mass can sway a moment."""
+        beyond = np.maximum((self._scores(cloud.points) ** 2).sum(axis=0) - self.radius**2, 0)
+        weights = cloud.weights * (beyond > 0)
+        chosen = np.argsort(-weights)[: min(MENDED, np.count_nonzero(weights > LIGHT))]
+        # The others decline in the features, since a diffuse prior puts huge values a few steps out.
+        beyond[chosen] = 0
+        log_ratios, kept = (
+            floored(cloud.log_ratios - beyond / 2 * (not self.stand_in.share)),
+            cloud.kept.copy(),
+        )
+        if len(chosen):
+            values = self.design.exact(cloud.points[chosen])
+            log_ratios[chosen] += floored(values[0]) - self(cloud.points[chosen])[0]
+            kept[:, chosen] = values[1:]
+        return Sample(cloud.points, log_ratios, kept, bias)
 
     def _scores(self, points: Floats) -> Floats:
         return np.asarray(self.whiten @ (self.design.features(points) - self.centre))
