@@ -24,7 +24,7 @@ MOST, CHUNK = 1024, 4096
 MISFIT, KEPT_MISFIT = 0.01, 0.03
 # The mass that may lie beyond the design.
 OUTSIDE = 5e-4
-# Of the points there, this many get exact values, unless their weights are under this.
+# Of the far points, up to this many get exact values. A weight under this is too light to need one.
 MENDED, LIGHT = 48, 1e-6
 
 Function = Callable[[Floats], Floats]
@@ -167,6 +167,10 @@ class _Emulator:
         self.coefficients = np.linalg.solve(triangle, (((gaps - self.level) * emphasis) @ basis).T).T
         misses = (gaps - self._polynomial(z)) / np.maximum(1 - (basis**2).sum(axis=1), 1e-9)
         self.excess = float((np.sqrt(misses**2 @ weights) / self.allowed).max())
+        # Far design points weigh little, so the polynomial can be wild well before the furthest.
+        self.trusted = np.linalg.norm(z, axis=0)[np.abs(misses[0]) > 1].min(
+            initial=min(self.radius, k**0.5 + 6)
+        )
 
     def __call__(self, points: Floats) -> Pair:
         z = self._scores(points)
@@ -190,16 +194,14 @@ class _Emulator:
         return float(misses[0]) if is_covered and (misses < self.allowed).all() else None
 
     def mended(self, cloud: Sample, bias: float) -> Sample:
-        """With exact values at the heaviest points beyond the design, where little mass can sway a moment."""
-        beyond = np.maximum((self._scores(cloud.points) ** 2).sum(axis=0) - self.radius**2, 0)
-        weights = cloud.weights * (beyond > 0)
-        chosen = np.argsort(-weights)[: min(MENDED, np.count_nonzero(weights > LIGHT))]
-        # The others decline in the features, since a diffuse prior puts huge values a few steps out.
-        beyond[chosen] = 0
-        log_ratios, kept = (
-            floored(cloud.log_ratios - beyond / 2 * (not self.stand_in.share)),
-            cloud.kept.copy(),
-        )
+        """With exact values at far points, where a little mass can sway a moment."""
+        radii = np.fmin(np.linalg.norm(self._scores(cloud.points), axis=0), 1e30)
+        sway = cloud.weights * (radii > self.trusted) * (radii / self.trusted) ** 4
+        chosen = np.argsort(-sway)[: min(MENDED, np.count_nonzero(sway > LIGHT))]
+        # Light ones decline in the features, since a diffuse prior puts huge values a few steps out.
+        falls = np.maximum(radii**2 - self.trusted**2, 0) / 2 * (cloud.weights < LIGHT)
+        falls[chosen] = 0
+        log_ratios, kept = floored(cloud.log_ratios - falls), cloud.kept.copy()
         if len(chosen):
             values = self.design.exact(cloud.points[chosen])
             log_ratios[chosen] += floored(values[0]) - self(cloud.points[chosen])[0]
