@@ -60,19 +60,18 @@ def emulated_sample(
         design.grow(size)
         # The design can flatter a posterior that reaches beyond it, until it takes in a check's points.
         for _ in range(2):
-            if not np.isfinite(
-                np.vstack([design.values, design.of(stand_in), features(design.points)])
-            ).all():
+            known = features(design.points)
+            if not np.isfinite(np.vstack([design.values, design.of(stand_in), known])).all():
                 return None
-            emulator = _Emulator(design, stand_in, degree)
+            emulator = _Emulator(design, known, stand_in, degree)
             if not emulator.excess < 1:
                 break
             try:
                 cloud = importance_sample(emulator, modes[:1], tolerance=tolerance, most=2**16)
             except IntegrationError:
                 return None
-            if (miss := emulator.check(cloud, max(16, size // 8) if not stand_in.share else 64)) is not None:
-                return emulator.mended(cloud, miss)
+            if checked := emulator.checked(cloud, 64 if stand_in.share else max(16, size // 8)):
+                return checked
         # Past the first term that the stand-in lacks, each degree gains a factor of ten at best.
         if degree > 2:
             least[stand_in] = degree + math.ceil(math.log10(np.clip(emulator.excess, 2, 1e9)))
@@ -143,9 +142,8 @@ class _Design:
 class _Emulator:
     """`excess` is its error in leave-one-out prediction, as a multiple of what is allowed."""
 
-    def __init__(self, design: _Design, stand_in: StandIn, degree: int) -> None:
+    def __init__(self, design: _Design, features: Floats, stand_in: StandIn, degree: int) -> None:
         self.design, self.stand_in, values, weights = design, stand_in, design.values, design.weights
-        features = design.features(design.points)
         self.centre = features.mean(axis=1, keepdims=True)
         sizes = features.std(axis=1) + 1e-9 * np.abs(features).max(axis=1) + 1e-300
         axes, lengths, _ = np.linalg.svd((features - self.centre) / sizes[:, None], full_matrices=False)
@@ -155,22 +153,21 @@ class _Emulator:
             (axes / sizes[:, None])[:, :k].T * design.width * len(weights) ** 0.5 / lengths[:k, None]
         )
         self.terms = [term for n in range(degree + 1) for term in combinations_with_replacement(range(k), n)]
-        z = self._scores(design.points)
+        z = self.whiten @ (features - self.centre)
+        radii = np.linalg.norm(z, axis=0)
         spreads = np.sqrt((values - (values @ weights)[:, None]) ** 2 @ weights)
         self.allowed = np.append(
             MISFIT, KEPT_MISFIT * spreads[1:] + 1e-9 * np.abs(values[1:]).max(axis=1) + 1e-300
         )
         gaps = np.vstack([values[0] - design.of(stand_in), values[1:]])
-        self.radius, self.level = np.linalg.norm(z, axis=0).max(), gaps[:, [np.argmax(weights)]]
+        self.radius, self.level = radii.max(), gaps[:, [np.argmax(weights)]]
         emphasis = np.maximum(weights / weights.max(), 1e-9) ** 0.25
         basis, triangle = np.linalg.qr((self._powers(z) * emphasis).T)
         self.coefficients = np.linalg.solve(triangle, (((gaps - self.level) * emphasis) @ basis).T).T
         misses = (gaps - self._polynomial(z)) / np.maximum(1 - (basis**2).sum(axis=1), 1e-9)
         self.excess = float((np.sqrt(misses**2 @ weights) / self.allowed).max())
         # Far design points weigh little, so the polynomial can be wild well before the furthest.
-        self.trusted = np.linalg.norm(z, axis=0)[np.abs(misses[0]) > 1].min(
-            initial=min(self.radius, k**0.5 + 6)
-        )
+        self.trusted = radii[np.abs(misses[0]) > 1].min(initial=min(self.radius, k**0.5 + 6))
 
     def __call__(self, points: Floats) -> Pair:
         z = self._scores(points)
@@ -184,18 +181,18 @@ class _Emulator:
             values[0] -= np.maximum(beyond, 0) / 2
         return values[0] + self.stand_in.log_density(points), values[1:]
 
-    def check(self, cloud: Sample, size: int) -> float | None:
-        """The log density's error at fresh points from the centre to the far tail, unless it is too much."""
+    def checked(self, cloud: Sample, size: int) -> Sample | None:
+        """The sample, with its error at fresh points from the centre to the far tail, if that is small."""
         radii = np.linalg.norm(self._scores(cloud.points), axis=0)
         chosen, weights = cloud.strata(radii, size)
         points = cloud.points[chosen]
         misses = np.sqrt((self.design.add(points, weights) - np.vstack(self(points))) ** 2 @ weights)
         is_covered = self.stand_in.share or cloud.weights @ (radii > self.radius) < OUTSIDE
-        return float(misses[0]) if is_covered and (misses < self.allowed).all() else None
+        is_good = is_covered and (misses < self.allowed).all()
+        return self._mended(cloud, np.fmin(radii, 1e30), float(misses[0])) if is_good else None
 
-    def mended(self, cloud: Sample, bias: float) -> Sample:
+    def _mended(self, cloud: Sample, radii: Floats, bias: float) -> Sample:
         """With exact values at far points, where a little mass can sway a moment."""
-        radii = np.fmin(np.linalg.norm(self._scores(cloud.points), axis=0), 1e30)
         sway = cloud.weights * (radii > self.trusted) * (radii / self.trusted) ** 4
         chosen = np.argsort(-sway)[: min(MENDED, np.count_nonzero(sway > LIGHT))]
         # Light ones decline in the features, since a diffuse prior puts huge values a few steps out.

@@ -3,11 +3,11 @@
 import math
 import textwrap
 from abc import ABCMeta, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -47,13 +47,13 @@ class ArgumentError(PriorError, TypeError):
 
 
 class Explained(ABCMeta):
-    """Makes a class whose `names` and `options` are its keywords say so when it is called with others."""
+    """Lets a class say, by its `_check_call`, what was wrong with the arguments that it was called with."""
 
     def __call__(cls, *args: Any, **keywords: Any) -> Any:
         try:
             return super().__call__(*args, **keywords)
         except TypeError:
-            check_arguments(cls, cls.__name__, keywords, len(args))
+            cast(Any, cls)._check_call(args, keywords)
             raise
 
 
@@ -83,6 +83,10 @@ class Prior(metaclass=Explained):
     options: ClassVar[tuple[str, ...]] = ("on",)
     on: str | None = None
     calibration: Calibration | None = field(default=None, compare=False)
+
+    @classmethod
+    def _check_call(cls, args: Sequence[Any], keywords: Collection[str]) -> None:
+        check_arguments(cls, cls.__name__, keywords, len(args))
 
     @property
     @abstractmethod

@@ -1,14 +1,14 @@
 """Statements about groups, in the terms of the application, as targets for a prior."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from priorwise.errors import CalibrationError, choices
 from priorwise.priors import links
-from priorwise.priors.base import ArgumentError, Prior, as_float
+from priorwise.priors.base import ArgumentError, Explained, Prior, as_float
 from priorwise.priors.implications import SPREADS, GroupEffect, normal_multiplier
 from priorwise.priors.targets import Quantile, Target, as_pair, as_probability
 
@@ -26,27 +26,12 @@ READINGS = ("conditional", "marginal")
 MAX_CV = 10
 
 
-class _Named(type):
-    """Makes `Belief` name its keywords when it is called without them, or with others."""
-
-    def __call__(cls, *args: Any, **keywords: Any) -> Any:
-        if args:
-            raise ArgumentError(
-                f"Say what {args[0]!r} is, by one of the keywords {', '.join(KINDS)}, as in "
-                "Belief(shift=0.3, of='group')."
-            )
-        for name in keywords:
-            if name not in Belief.__dataclass_fields__:
-                raise ArgumentError(_no_setting(name))
-        return super().__call__(**keywords)
-
-
 def _no_setting(name: str) -> str:
     return f"A belief has no setting {name!r}. {choices(name, Belief.__dataclass_fields__)}"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Belief(metaclass=_Named):
+class Belief(metaclass=Explained):
     """How much groups could plausibly differ. Give it to `calibrate`.
 
     State one of: `shift` on the linear predictor; `probability=(baseline, other)`; a rate, odds or hazard
@@ -82,6 +67,17 @@ class Belief(metaclass=_Named):
     latent_variance: float | None = None
     adjusted: bool | None = None
     explained: float | None = None
+
+    @classmethod
+    def _check_call(cls, args: Sequence[Any], keywords: Collection[str]) -> None:
+        if args:
+            raise ArgumentError(
+                f"Say what {args[0]!r} is, by one of the keywords {', '.join(KINDS)}, as in "
+                "Belief(shift=0.3, of='group')."
+            ) from None
+        for name in keywords:
+            if name not in cls.__dataclass_fields__:
+                raise ArgumentError(_no_setting(name)) from None
 
     def __post_init__(self) -> None:
         allowed = {self.kind, "link", "alpha", *KINDS[self.kind][1]}

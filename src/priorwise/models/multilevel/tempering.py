@@ -3,12 +3,12 @@
 That is the slope of the integrated log likelihood in a power on the rows' own, so no effect is drawn.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from priorwise.arrays import Floats
+from priorwise.arrays import Floats, Ints
 from priorwise.models.multilevel.gaussian import Gaussian
 from priorwise.models.multilevel.likelihood import HIGHEST, LOG_SHAPES, Generalised, Scheme
 from priorwise.models.multilevel.specification import Specification
@@ -20,41 +20,45 @@ USUAL, MOST = 1e9, 8e9
 CHUNK = 2**20
 
 
+@np.errstate(all="ignore")
 def expected_log_likelihood(data: Gaussian | Generalised, draws: Mapping[str, Floats]) -> Floats | None:
     """Up to a constant. None if it would take too long."""
     spec = data.spec
+    beta = np.reshape([draws[name] for name in spec.coefficients], (-1, len(draws[spec.sds[0]])))
+    return _gaussian(data, beta, draws) if isinstance(data, Gaussian) else _generalised(data, beta, draws)
+
+
+def _distinct(
+    spec: Specification, draws: Mapping[str, Floats], others: Iterable[Floats] = ()
+) -> tuple[dict[str, Floats], Ints, Ints]:
+    """Draws repeat a sample's few thousand points: their variances, first draws, and each draw's point."""
     names = [*spec.sds, *spec.cors, *([spec.outcome.dispersion] if spec.outcome.dispersion else [])]
-    beta = np.reshape([draws[name] for name in spec.coefficients], (-1, len(draws[names[0]])))
-    # Draws repeat the few thousand points of a sample.
-    keys = [draws[name] for name in names] + ([] if isinstance(data, Gaussian) else list(beta))
+    keys = [*(draws[name] for name in names), *others]
     _, first, places = np.unique(keys, return_index=True, return_inverse=True, axis=1)
-    points = {name: draws[name][first] for name in names}
-    with np.errstate(all="ignore"):
-        if isinstance(data, Gaussian):
-            if 2 * len(first) * data.elimination.cost > MOST:
-                return None
-            log_dets, grams = _gaussian(data, points)
-            w = np.vstack([np.linalg.solve(data.basis, beta - data.centre[:, None]), -np.ones(len(places))])
-            parts = np.array_split(np.arange(len(places)), 1 + len(places) * len(w) ** 2 // CHUNK)
-            squares = [np.einsum("an,abn,bn->n", w[:, n], grams[..., places[n]], w[:, n]) for n in parts]
-            return np.asarray(-(log_dets[places] + np.concatenate(squares)) / 2)
-        found = _generalised(data, beta[:, first], points)
-    return None if found is None else found[places]
+    return {name: draws[name][first] for name in names}, first, places
 
 
-def _gaussian(data: Gaussian, points: Mapping[str, Floats]) -> tuple[Floats, Floats]:
-    """The slopes of the log determinant and the cross-products. A power divides the residual variance."""
+def _gaussian(data: Gaussian, beta: Floats, draws: Mapping[str, Floats]) -> Floats | None:
+    """From the slopes of the log determinant and cross-products. A power divides the residual variance."""
+    points, first, places = _distinct(data.spec, draws)
+    if 2 * len(first) * data.elimination.cost > MOST:
+        return None
     sigma, factors, ends = points["sigma"], _factors(data.spec, points), []
     for power in (1 - STEP / 100, 1 + STEP / 100):
         log_det, gram = data.elimination.reduce([factor * power**0.5 / sigma for factor in factors])
         ends.append((log_det + 2 * power * data.n * np.log(sigma), gram * power / sigma**2))
     log_dets, grams = ((upper - lower) * 50 / STEP for lower, upper in zip(*ends, strict=True))
-    return log_dets, grams
+    w = np.vstack([np.linalg.solve(data.basis, beta - data.centre[:, None]), -np.ones(len(places))])
+    parts = np.array_split(np.arange(len(places)), 1 + len(places) * len(w) ** 2 // CHUNK)
+    squares = [np.einsum("an,abn,bn->n", w[:, n], grams[..., places[n]], w[:, n]) for n in parts]
+    return np.asarray(-(log_dets[places] + np.concatenate(squares)) / 2)
 
 
-def _generalised(data: Generalised, beta: Floats, points: Mapping[str, Floats]) -> Floats | None:
-    rules = [rule for rule in data.rules[:4] if 2 * beta.shape[1] * data.cost(rule) < USUAL] or data.rules[:1]
-    if 2 * beta.shape[1] * data.cost(rules[-1]) > MOST:
+def _generalised(data: Generalised, beta: Floats, draws: Mapping[str, Floats]) -> Floats | None:
+    points, first, places = _distinct(data.spec, draws, beta)
+    beta = beta[:, first]
+    rules = [rule for rule in data.rules[:4] if 2 * len(first) * data.cost(rule) < USUAL] or data.rules[:1]
+    if 2 * len(first) * data.cost(rules[-1]) > MOST:
         return None
     units = dict(zip(data.spec.sds, data.spec.units, strict=True))
     held = {name: np.minimum(points[name], unit * np.exp(HIGHEST)) for name, unit in units.items()}
@@ -67,7 +71,7 @@ def _generalised(data: Generalised, beta: Floats, points: Mapping[str, Floats]) 
         data.log_likelihood(beta, factors, log_shape, replace(scheme, power=1 + step))
         for step in (-STEP, STEP)
     )
-    return (upper - lower) / (2 * STEP)
+    return (upper - lower)[places] / (2 * STEP)
 
 
 def _factors(spec: Specification, points: Mapping[str, Floats]) -> list[Floats]:
